@@ -1,0 +1,1 @@
+"""Front ends, target-independent passes and the NumPy reference."""

@@ -1,0 +1,1 @@
+"""The three IR levels, and the algebra and tables that they share."""

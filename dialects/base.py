@@ -1,0 +1,128 @@
+"""The one assembly format of our simple operations, and source origins."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self, cast
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import BaseAttr, IRDLOperation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from fusec.dialects.attributes import Plain, TensorType
+
+
+def check(condition: object, message: str) -> None:
+    """For verifiers."""
+    if not condition:
+        raise VerifyException(message)
+
+
+def print_type(printer: Printer, type: Attribute) -> None:
+    if isinstance(type, TensorType):
+        printer.print_string(type.text())
+    else:
+        printer.print_attribute(type)
+
+
+class PlainOp(IRDLOperation):
+    """Written `dialect.op(%a, %b) {key = value} : type`, with every property a `Plain`."""
+
+    @classmethod
+    def make(
+        cls, operands: Sequence[SSAValue], result: Attribute | None = None, **properties: Any
+    ) -> Self:
+        """Build the operation from the Python values of its properties."""
+        return cls.create(
+            operands=operands,
+            result_types=() if result is None else (result,),
+            properties={key: cls._property_class(key)(value) for key, value in properties.items()},
+        )
+
+    @classmethod
+    def _property_class(cls, key: str) -> type[Plain[Any]]:
+        constraint = cls.get_irdl_definition().properties[key].constr
+        return cast(BaseAttr[Plain[Any]], constraint).attr
+
+    @classmethod
+    def parse_result_type(cls, parser: Parser) -> Attribute:
+        return parser.parse_type()
+
+    def print(self, printer: Printer) -> None:
+        printer.print_operands(self.operands)
+        if self.properties:
+            entries = (
+                f"{key} = {cast(Plain[Any], self.properties[key]).text()}"
+                for key in self.get_irdl_definition().properties
+                if key in self.properties
+            )
+            printer.print_string(f" {{{', '.join(entries)}}}")
+        for result in self.results:
+            printer.print_string(" : ")
+            print_type(printer, result.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def entry() -> tuple[str, Any]:
+            key = parser.parse_keyword_in(cls.get_irdl_definition().properties)
+            parser.parse_punctuation("=")
+            return key, cls._property_class(key).parse_text(parser)
+
+        operands = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        entries = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
+        result = cls.parse_result_type(parser) if parser.parse_optional_punctuation(":") else None
+        return cls.make(operands, result, **dict(entries or ()))
+
+
+class Origin(NamedTuple):
+    """An operation as the user wrote it. It is kept in the MLIR location of what it became."""
+
+    name: str
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.file}:{self.line}:{self.column}"
+
+    @property
+    def location(self) -> LocationAttr:
+        place = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(self.column))
+        return NameLoc(StringAttr(self.name), place)
+
+
+def _named_locations(location: Attribute) -> Sequence[NameLoc]:
+    if isinstance(location, FusedLoc):
+        parts = cast(ArrayAttr[Attribute], location.locations)
+        return [named for part in parts for named in _named_locations(part)]
+    return [location] if isinstance(location, NameLoc) else []
+
+
+def _origin(named: NameLoc) -> Origin:
+    place = named.location
+    if isinstance(place, FileLineColLoc):
+        return Origin(named.desc.data, place.filename.data, place.line.data, place.column.data)
+    return Origin(named.desc.data, "", 0, 0)
+
+
+def origins(location: LocationAttr) -> list[Origin]:
+    return [_origin(named) for named in _named_locations(location)]
+
+
+def merge_locations(locations: Iterable[LocationAttr]) -> LocationAttr:
+    """The location of an operation that does the work of several."""
+    parts = {_origin(named): named for each in locations for named in _named_locations(each)}
+    if len(parts) > 1:
+        return FusedLoc(ArrayAttr(parts.values()), NoneAttr())
+    return next(iter(parts.values()), UnknownLoc())

@@ -1,0 +1,332 @@
+"""The `kernel` dialect: buffers, `scf` loops and 1-D vectors, with no decision left.
+
+A kernel is a `func.func` whose arguments are buffers. It runs once per task, and tasks may run
+at the same time. Values have builtin scalar or vector types; offsets are `i64`, and count
+elements. An `scf.for` has a positive step, and may carry an `unroll` attribute for the emitter.
+
+The model's own function allocates tensors and launches kernels.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute, Dialect, SSAValue, TypeAttribute
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import AttrParser
+from xdsl.traits import Pure
+from xdsl.utils.hints import isa
+
+from fusec.dialects.attributes import Int, Literal, Plain, Size, TensorType, Text
+from fusec.dialects.base import PlainOp, check
+from fusec.dialects.graph import TensorOp
+from fusec.dialects.scalar import REDUCERS, SCALAR_OPS
+from fusec.dialects.syntax import parse_dtype
+from fusec.dtypes import DType
+
+_ELEMENTS: dict[DType, Attribute] = {
+    DType.F16: builtin.f16,
+    DType.BF16: builtin.bf16,
+    DType.F32: builtin.f32,
+    DType.F64: builtin.f64,
+    DType.BOOL: builtin.i1,
+    **{d: builtin.IntegerType(8 * d.bytes) for d in DType if d.is_signed},
+    **{
+        d: builtin.IntegerType(8 * d.bytes, builtin.Signedness.UNSIGNED)
+        for d in DType
+        if d.is_unsigned
+    },
+}
+_DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()}
+
+
+class Lanes(NamedTuple):
+    """The type of a value. One lane is a scalar."""
+
+    dtype: DType
+    width: int = 1
+
+    @property
+    def type(self) -> Attribute:
+        return _builtin_type(self)
+
+
+INDEX = Lanes(DType.I64)
+_KNOWN: dict[int, Lanes] = {}
+"""By the identity of the types that `_builtin_type` keeps alive: xDSL hashes types slowly."""
+
+
+@cache
+def _builtin_type(lanes: Lanes) -> Attribute:
+    element = _ELEMENTS[lanes.dtype]
+    type = element if lanes.width == 1 else builtin.VectorType(element, [lanes.width])
+    _KNOWN[id(type)] = lanes
+    return type
+
+
+def lanes_of(value: SSAValue) -> Lanes:
+    type = value.type
+    if known := _KNOWN.get(id(type)):
+        return known
+    count = 1
+    if isa(type, builtin.VectorType[Attribute]):
+        type, count = type.element_type, type.element_count()
+    check(type in _DTYPES, f"{value.type} is not a scalar or a vector")
+    return Lanes(_DTYPES[type], count)
+
+
+@irdl_attr_definition
+class BufferType(Plain[DType], TypeAttribute):
+    """Memory that holds elements of one type. A bool takes a byte, and any but 0 is true."""
+
+    name = "kernel.buffer"
+
+    def text(self) -> str:
+        return self.data
+
+    @classmethod
+    def parse_text(cls, parser: AttrParser) -> DType:
+        return parse_dtype(parser)
+
+
+def element_of(buffer: SSAValue) -> DType:
+    assert isinstance(buffer.type, BufferType)
+    return buffer.type.data
+
+
+class ValueOp(PlainOp):
+    result = result_def()
+    traits = traits_def(Pure())
+
+    @property
+    def lanes(self) -> Lanes:
+        return lanes_of(self.results[0])
+
+
+@irdl_op_definition
+class ConstantOp(ValueOp):
+    """One number in every lane."""
+
+    name = "kernel.constant"
+    value = prop_def(Literal)
+
+
+@irdl_op_definition
+class DimOp(ValueOp):
+    """The value of a named dimension."""
+
+    name = "kernel.dim"
+    dim = prop_def(Text)
+
+    def verify_(self) -> None:
+        check(self.lanes == INDEX, "a dimension is an i64")
+
+
+@irdl_op_definition
+class TaskOp(ValueOp):
+    """The number of the running task."""
+
+    name = "kernel.task"
+
+    def verify_(self) -> None:
+        check(self.lanes == INDEX, "a task is an i64")
+
+
+@irdl_op_definition
+class IotaOp(ValueOp):
+    """0, 1, 2... across the lanes."""
+
+    name = "kernel.iota"
+
+    def verify_(self) -> None:
+        check(self.lanes.dtype.is_integer, "lanes are counted in integers")
+
+
+@irdl_op_definition
+class ApplyOp(ValueOp):
+    """A row of the scalar table, lane by lane. Of them only `where` takes half types."""
+
+    name = "kernel.apply"
+    arguments = var_operand_def()
+    op = prop_def(Text)
+
+    def verify_(self) -> None:
+        name, operands = self.op.data, [lanes_of(operand) for operand in self.operands]
+        check(name in SCALAR_OPS, f"unknown operation {name}")
+        dtype = SCALAR_OPS[name].result_type([each.dtype for each in operands])
+        check(dtype == self.lanes.dtype, f"{name} does not take or give these types")
+        check(all(each.width == self.lanes.width for each in operands), "the lanes differ")
+        check(name == "where" or not operands[0].dtype.is_half, "half types are only stored")
+
+
+@irdl_op_definition
+class CastOp(ValueOp):
+    name = "kernel.cast"
+    input = operand_def()
+
+    def verify_(self) -> None:
+        check(lanes_of(self.input).width == self.lanes.width, "the lanes differ")
+
+
+@irdl_op_definition
+class SplatOp(ValueOp):
+    """A scalar in every lane."""
+
+    name = "kernel.splat"
+    input = operand_def()
+
+    def verify_(self) -> None:
+        check(lanes_of(self.input) == Lanes(self.lanes.dtype), "splats a scalar of its own type")
+
+
+@irdl_op_definition
+class FoldOp(ValueOp):
+    """Combines a vector's two halves, again and again, down to the result's lanes."""
+
+    name = "kernel.fold"
+    input = operand_def()
+    kind = prop_def(Text)
+
+    def verify_(self) -> None:
+        dtype, count = lanes_of(self.input)
+        check(self.kind.data in REDUCERS, f"unknown reduction {self.kind.data}")
+        check(dtype == self.lanes.dtype, "the element type changes")
+        ratio, rest = divmod(count, self.lanes.width)
+        check(rest == 0 and ratio.bit_count() == 1, "halving does not reach the result's lanes")
+
+
+@irdl_op_definition
+class ScratchOp(PlainOp):
+    """Memory private to the task, `offset` bytes into an area that is aligned to 64."""
+
+    name = "kernel.scratch"
+    offset = operand_def(builtin.i64)
+    result = result_def(BufferType)
+    traits = traits_def(Pure())
+
+
+def _check_access(op: "LoadOp | StoreOp", value: SSAValue) -> None:
+    dtype, count = lanes_of(value)
+    check(dtype == element_of(op.buffer), "the value and the buffer differ in type")
+    check(lanes_of(op.offset) in (INDEX, Lanes(DType.I64, count)), "bad offset type")
+    check(op.mask is None or lanes_of(op.mask) == Lanes(DType.BOOL, count), "bad mask type")
+
+
+@irdl_op_definition
+class LoadOp(PlainOp):
+    """Lane `i` is at `offset + i * stride`, or at `offset[i]` if `offset` is a vector.
+
+    A lane whose `mask` is false touches no memory, and loads zero.
+    """
+
+    name = "kernel.load"
+    buffer = operand_def(BufferType)
+    offset = operand_def()
+    stride = operand_def(builtin.i64)
+    mask = opt_operand_def()
+    result = result_def()
+
+    def verify_(self) -> None:
+        _check_access(self, self.result)
+
+
+@irdl_op_definition
+class StoreOp(PlainOp):
+    """Addresses its lanes as `kernel.load` does."""
+
+    name = "kernel.store"
+    value = operand_def()
+    buffer = operand_def(BufferType)
+    offset = operand_def()
+    stride = operand_def(builtin.i64)
+    mask = opt_operand_def()
+
+    def verify_(self) -> None:
+        _check_access(self, self.value)
+
+
+@irdl_op_definition
+class PrefetchOp(PlainOp):
+    """Asks for a cache line to be brought into L2. The offset may lie outside the buffer."""
+
+    name = "kernel.prefetch"
+    buffer = operand_def(BufferType)
+    offset = operand_def(builtin.i64)
+
+
+@irdl_op_definition
+class FailOp(PlainOp):
+    """Makes the call fail with `message` if any lane is true. The task itself goes on."""
+
+    name = "kernel.fail_if"
+    condition = operand_def()
+    message = prop_def(Text)
+
+    def verify_(self) -> None:
+        check(lanes_of(self.condition).dtype is DType.BOOL, "the condition is a bool")
+
+
+# In the model's function
+
+
+@irdl_op_definition
+class AllocOp(TensorOp):
+    """Memory for a tensor: the caller's if the model returns it, and otherwise in the arena.
+
+    There it starts at the first aligned byte past every tensor in `above`.
+    """
+
+    name = "kernel.alloc"
+    above = var_operand_def(TensorType)
+
+
+@irdl_op_definition
+class LaunchOp(PlainOp):
+    """Runs `tasks` tasks of a kernel, each with `scratch` bytes. It writes its last buffers."""
+
+    name = "kernel.launch"
+    buffers = var_operand_def(TensorType)
+    kernel = prop_def(Text)
+    writes = prop_def(Int)
+    tasks = prop_def(Size)
+    scratch = prop_def(Size)
+    pattern = prop_def(Text)
+    work = prop_def(Size)
+    """Scalar instructions, as the scalar table counts them."""
+    saved = prop_def(Size)
+    """Bytes of intermediate tensors that fusion kept out of memory."""
+
+    def verify_(self) -> None:
+        check(0 < self.writes.data <= len(self.buffers), "a kernel writes some of its buffers")
+
+
+Kernel = Dialect(
+    "kernel",
+    [
+        ConstantOp,
+        DimOp,
+        TaskOp,
+        IotaOp,
+        ApplyOp,
+        CastOp,
+        SplatOp,
+        FoldOp,
+        ScratchOp,
+        LoadOp,
+        StoreOp,
+        PrefetchOp,
+        FailOp,
+        AllocOp,
+        LaunchOp,
+    ],
+    [BufferType],
+)

@@ -1,0 +1,148 @@
+"""The table of scalar operations. Every IR level uses it, at any number of lanes.
+
+Integer arithmetic wraps, and integer division by zero gives zero. A half-precision operation
+computes in f32 and rounds its result.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusec.dtypes import Array, DType, Number
+
+FLOATS = frozenset(dtype for dtype in DType if dtype.is_float)
+INTEGERS = frozenset(dtype for dtype in DType if dtype.is_integer)
+NUMBERS = FLOATS | INTEGERS
+BITS = INTEGERS | {DType.BOOL}
+ANY = frozenset(DType)
+
+
+@dataclass(frozen=True)
+class ScalarOp:
+    name: str
+    arity: int
+    accepts: frozenset[DType]
+    """All operands share one of these types, but for the condition of `where`."""
+    cost: int
+    """Roughly the number of machine instructions."""
+    numpy: Callable[..., Any]
+    """The definition."""
+    predicate: bool = False
+
+    def result_type(self, operands: Sequence[DType]) -> DType | None:
+        """None if the operation does not take these operands."""
+        if len(operands) != self.arity:
+            return None
+        if self.name == "where":
+            if operands[0] is not DType.BOOL:
+                return None
+            operands = operands[1:]
+        if len(set(operands)) != 1 or operands[0] not in self.accepts:
+            return None
+        return DType.BOOL if self.predicate else operands[0]
+
+
+def _erf(x: Array) -> Array:
+    return np.vectorize(math.erf, otypes=[x.dtype])(x)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind != "i":
+        return np.power(base, exponent)
+    # NumPy refuses negative integer exponents. The true power, truncated, is 0 unless |base| is 1.
+    whole = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, whole)
+
+
+def _fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
+    return (a.astype(np.longdouble) * b + c).astype(a.dtype)
+
+
+SCALAR_OPS = {
+    op.name: op
+    for op in (
+        ScalarOp("add", 2, NUMBERS, 1, np.add),
+        ScalarOp("sub", 2, NUMBERS, 1, np.subtract),
+        ScalarOp("mul", 2, NUMBERS, 1, np.multiply),
+        ScalarOp("div", 2, FLOATS, 6, np.divide),
+        ScalarOp("floordiv", 2, NUMBERS, 30, np.floor_divide),
+        ScalarOp("mod", 2, NUMBERS, 30, np.mod),
+        ScalarOp("pow", 2, NUMBERS, 80, _power),
+        ScalarOp("fma", 3, FLOATS, 1, _fused_multiply_add),
+        ScalarOp("maximum", 2, ANY, 2, np.maximum),
+        ScalarOp("minimum", 2, ANY, 2, np.minimum),
+        ScalarOp("neg", 1, NUMBERS, 1, np.negative),
+        ScalarOp("abs", 1, NUMBERS, 1, np.abs),
+        ScalarOp("sign", 1, NUMBERS, 3, np.sign),
+        ScalarOp("floor", 1, FLOATS, 1, np.floor),
+        ScalarOp("ceil", 1, FLOATS, 1, np.ceil),
+        ScalarOp("round", 1, FLOATS, 1, np.rint),
+        ScalarOp("sqrt", 1, FLOATS, 8, np.sqrt),
+        ScalarOp("exp", 1, FLOATS, 16, np.exp),
+        ScalarOp("expm1", 1, FLOATS, 20, np.expm1),
+        ScalarOp("log", 1, FLOATS, 24, np.log),
+        ScalarOp("log1p", 1, FLOATS, 30, np.log1p),
+        ScalarOp("sin", 1, FLOATS, 30, np.sin),
+        ScalarOp("cos", 1, FLOATS, 30, np.cos),
+        ScalarOp("tanh", 1, FLOATS, 24, np.tanh),
+        ScalarOp("erf", 1, FLOATS, 24, _erf),
+        ScalarOp("isnan", 1, FLOATS, 1, np.isnan, predicate=True),
+        ScalarOp("eq", 2, ANY, 1, np.equal, predicate=True),
+        ScalarOp("ne", 2, ANY, 1, np.not_equal, predicate=True),
+        ScalarOp("lt", 2, ANY, 1, np.less, predicate=True),
+        ScalarOp("le", 2, ANY, 1, np.less_equal, predicate=True),
+        ScalarOp("gt", 2, ANY, 1, np.greater, predicate=True),
+        ScalarOp("ge", 2, ANY, 1, np.greater_equal, predicate=True),
+        ScalarOp("and", 2, BITS, 1, np.bitwise_and),
+        ScalarOp("or", 2, BITS, 1, np.bitwise_or),
+        ScalarOp("xor", 2, BITS, 1, np.bitwise_xor),
+        ScalarOp("not", 1, BITS, 1, np.invert),
+        ScalarOp("where", 3, ANY, 1, np.where),
+        # For addresses: defined only for a dividend >= 0 and a divisor > 0.
+        ScalarOp("quotient", 2, INTEGERS, 4, np.floor_divide),
+        ScalarOp("remainder", 2, INTEGERS, 4, np.mod),
+    )
+}
+
+REDUCERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
+"""The scalar operation that each kind of reduction repeats."""
+
+
+def identity(reducer: str, dtype: DType) -> Number:
+    """The result of reducing nothing."""
+    low, high = dtype.limits
+    return as_number({"sum": 0, "prod": 1, "max": low, "min": high}[reducer], dtype)
+
+
+def as_number(value: Number, dtype: DType) -> Number:
+    """The Python number that `dtype` holds for `value`."""
+    if dtype.is_float:
+        return float(cast(np.asarray(float(value)), dtype))
+    return bool(value) if dtype is DType.BOOL else int(value)
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    """The definition of a cast. Floats truncate to integers and saturate, and NaN becomes 0."""
+    source = DType.of(array.dtype)
+    with np.errstate(all="ignore"):
+        if not (dtype.is_integer and source is not None and source.is_float):
+            return array.astype(dtype.numpy)
+        wide = np.nan_to_num(array.astype(np.float64), nan=0.0)
+        low, high = dtype.limits
+        clamped = np.clip(wide, low, np.nextafter(high + 1.0, 0)).astype(dtype.numpy)
+        return np.where(wide >= high + 1.0, dtype.numpy.type(high), clamped)
+
+
+def apply(name: str, *operands: Array) -> Array:
+    """Evaluate an operation with NumPy."""
+    op = SCALAR_OPS[name]
+    dtype = DType.of(operands[-1].dtype)
+    assert dtype is not None
+    if dtype.is_half and name != "where":
+        operands = tuple(operand.astype(np.float32) for operand in operands)
+    with np.errstate(all="ignore"):
+        result = np.asarray(op.numpy(*operands))
+        return result if op.predicate else result.astype(dtype.numpy, copy=False)

@@ -1,0 +1,1 @@
+"""Schedules, skeletons and emitters: from fused nests to machine code."""

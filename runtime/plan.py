@@ -1,0 +1,111 @@
+"""A compiled model as plain data: code, weights, memory and launches."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from fusec.dtypes import Array, DType
+
+Size: TypeAlias = int
+"""The position of a formula in `Plan.formulas`."""
+
+Formula: TypeAlias = tuple[
+    Literal["const", "dim", "add", "mul", "div", "mod", "min", "max"], int, int
+]
+"""One step of the arithmetic on named dimensions.
+
+`("const", value, 0)` is a number and `("dim", position, 0)` one of `Plan.dims`. The others combine
+two earlier formulas. Division rounds down, and by zero gives a quotient and remainder of zero.
+"""
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An input or an output: contiguous and row-major."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...]
+    """As users see it. Each of `Plan.dims` stands alone in the shape of some input."""
+    sizes: tuple[Size, ...]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    nonnegative: Size
+    message: str
+
+
+@dataclass(frozen=True)
+class Buffer:
+    space: Literal["input", "output", "weight", "arena"]
+    position: int
+    """Among the plan's inputs, outputs or weights. In the arena, the `Size` of a byte offset."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    symbol: str
+    buffers: tuple[Buffer, ...]
+    tasks: Size
+    scratch_bytes: Size
+
+
+@dataclass(frozen=True)
+class SourceOperation:
+    name: str
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.file}:{self.line})"
+
+
+@dataclass(frozen=True)
+class FusedKernel:
+    """What one launch does, for people to read."""
+
+    id: int
+    name: str
+    pattern: str
+    operations: tuple[SourceOperation, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    estimated_speedup: float
+    memory_savings: int
+    platform: str
+    code: str
+
+
+@dataclass(frozen=True)
+class NativeCode:
+    """An object file. Each kernel in it is
+
+    `void symbol(void **buffers, const int64_t *dims, int64_t task, void *scratch, int32_t *status)`
+
+    and reports a failure by storing 1 + its position in `Plan.failures` to `status`.
+    """
+
+    triple: str
+    features: tuple[str, ...]
+    """The instruction sets that it needs, by LLVM's names."""
+    object: bytes
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    platform: str
+    dims: tuple[str, ...]
+    formulas: tuple[Formula, ...]
+    requirements: tuple[Requirement, ...]
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    weights: tuple[Array, ...]
+    """Contiguous, and laid out as the kernels read them."""
+    arena_bytes: Size
+    code: NativeCode
+    launches: tuple[Launch, ...]
+    failures: tuple[str, ...]
+    kernels: tuple[FusedKernel, ...]
+    """One for each launch."""
