@@ -48,7 +48,7 @@ class Text(Plain[str]):
 
     @classmethod
     def parse_text(cls, parser: AttrParser) -> str:
-        return parser.parse_str_literal()
+        return syntax.parse_string(parser)
 
 
 @irdl_attr_definition
@@ -60,7 +60,7 @@ class Texts(Plain[tuple[str, ...]]):
 
     @classmethod
     def parse_text(cls, parser: AttrParser) -> tuple[str, ...]:
-        return syntax.parse_list(parser, parser.parse_str_literal)
+        return syntax.parse_list(parser, lambda: syntax.parse_string(parser))
 
 
 @irdl_attr_definition

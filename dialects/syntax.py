@@ -24,6 +24,12 @@ def quote(text: str) -> str:
     return stream.getvalue()
 
 
+def parse_string(parser: AttrParser) -> str:
+    # xDSL prints non-ASCII text as escaped UTF-8, and lexes that as bytes.
+    escaped = parser.parse_optional_bytes_literal()
+    return parser.parse_str_literal() if escaped is None else escaped.decode()
+
+
 def parse_dtype(parser: AttrParser) -> DType:
     return DType(parser.parse_keyword_in([dtype.value for dtype in DType]))
 
@@ -100,7 +106,7 @@ def parse_index(parser: AttrParser, scope: Scope | None = None) -> Index:
         if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
             return number
         if (name := parser.parse_optional_identifier()) is None:
-            return Dim(parser.parse_str_literal())
+            return Dim(parse_string(parser))
         if name in ("min", "max"):
             with parser.in_parens():
                 left = summed()
