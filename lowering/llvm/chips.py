@@ -1,0 +1,115 @@
+"""The processors that the LLVM emitter compiles for."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from fusec.dialects.target import Target
+from fusec.errors import FusecError
+from fusec.lowering.llvm import binding
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """An instruction set, with the caches of a modest chip that has it."""
+
+    family: str
+    cpu: str
+    features: tuple[str, ...]
+    """What it needs beyond the family's baseline, by LLVM's names."""
+    vector_bytes: int
+    registers: int
+    l1_bytes: int
+    l2_bytes: int
+
+
+_V2 = ("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
+_V3 = (*_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
+_V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+
+ARCHITECTURES = {
+    "x86-64-v2": Architecture("x86_64", "x86-64-v2", _V2, 16, 16, 32 * KIB, 256 * KIB),
+    "x86-64-v3": Architecture("x86_64", "x86-64-v3", _V3, 32, 16, 32 * KIB, 512 * KIB),
+    "x86-64-v4": Architecture("x86_64", "x86-64-v4", _V4, 64, 32, 32 * KIB, 1024 * KIB),
+    "aarch64": Architecture("aarch64", "generic", (), 16, 32, 64 * KIB, 1024 * KIB),
+}
+"""Within a family, each includes those before it."""
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    triple: str
+    tune: str
+    """The processor that instructions are chosen and scheduled for. It adds no feature."""
+    target: Target
+
+    @property
+    def cpu(self) -> str:
+        return ARCHITECTURES[self.name].cpu
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return ARCHITECTURES[self.name].features
+
+    @property
+    def is_x86(self) -> bool:
+        return ARCHITECTURES[self.name].family == "x86_64"
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or "fma" in self.features
+
+    @property
+    def converts_f16(self) -> bool:
+        return not self.is_x86 or "f16c" in self.features
+
+
+def find_chip(arch: str | None, *, scalar: bool = False, threads: int | None = None) -> Chip:
+    """The chip with this name in `ARCHITECTURES`, or this machine's for None."""
+    if arch is not None and arch not in ARCHITECTURES:
+        raise FusecError(f"unknown architecture '{arch}'; choose from {', '.join(ARCHITECTURES)}")
+    host = binding.host()
+    name = arch or _best_architecture(host)
+    row = ARCHITECTURES[name]
+    caches = {} if arch else _host_caches()
+    target = Target(
+        vector_bytes=0 if scalar else row.vector_bytes,
+        registers=row.registers,
+        l1_bytes=caches.get(1, row.l1_bytes),
+        l2_bytes=caches.get(2, row.l2_bytes),
+        threads=threads or _usable_cpus(),
+    )
+    triple = host.triple if _family(host) == row.family else f"{row.family}-unknown-linux-gnu"
+    return Chip(name, triple, row.cpu if arch else host.cpu, target)
+
+
+def _family(host: binding.Host) -> str:
+    return host.triple.split("-")[0].replace("arm64", "aarch64")
+
+
+def _best_architecture(host: binding.Host) -> str:
+    for name, row in reversed(ARCHITECTURES.items()):
+        if row.family == _family(host) and host.features.issuperset(row.features):
+            return name
+    raise FusecError(
+        f"this processor ({host.cpu}, {host.triple}) is none of {', '.join(ARCHITECTURES)}"
+    )
+
+
+def _host_caches() -> dict[int, int]:
+    """The bytes of data cache at each level that Linux tells of."""
+    sizes: dict[int, int] = {}
+    for size in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
+        if size.with_name("type").read_text().strip() != "Instruction":
+            level = int(size.with_name("level").read_text())
+            sizes[level] = int(size.read_text().strip().removesuffix("K")) * KIB
+    return sizes
+
+
+def _usable_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
