@@ -1,0 +1,45 @@
+# Needs only Python 3.11 or newer. Choose one with, for example, `make demo PYTHON=python3.12`.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-models lint bench clean
+
+demo: $(VENV)/has-fusec
+	$(BIN)/fusec compile examples/model.fg -o model.fgx
+	$(BIN)/fusec run model.fgx --dim batch=4
+
+test: $(VENV)/has-test
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto
+
+# Downloads ResNet-18 and MiniLM from Hugging Face, and installs PyTorch to check them against.
+test-models: $(VENV)/has-test $(VENV)/has-examples $(VENV)/has-bench
+	$(BIN)/pytest -m models
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/pyright --pythonpath $(BIN)/python
+	$(BIN)/lint-imports
+
+# `make bench ARGS="--quick matmul"` passes options and rows on.
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	  echo "fusec needs Python 3.11 or newer, and $(PYTHON) is not one." \
+	    "Name yours: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-fusec: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+# One stamp for each extra of pyproject.toml.
+$(VENV)/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
