@@ -1,0 +1,1 @@
+"""Times fusec beside its peers. Run `python -m benchmarks --help`."""
