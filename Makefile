@@ -20,7 +20,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/pyright --pythonpath $(BIN)/python
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # `make bench ARGS="--quick matmul"` passes options and rows on.
 bench: $(VENV)/has-bench
