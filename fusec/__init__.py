@@ -1,1 +1,25 @@
-"""fusec: a tensor compiler."""
+"""fusec: a tensor compiler.
+
+    exe = fusec.compile("model.fg")
+    y = exe(x)
+
+Names are imported on first use, so that the command line starts quickly.
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from fusec.api import Executable, FusecError, FusedKernel, compile, load, parse
+
+__all__ = ["Executable", "FusecError", "FusedKernel", "compile", "load", "parse"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'fusec' has no attribute '{name}'")
+    return getattr(_importlib.import_module("fusec.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

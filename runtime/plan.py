@@ -1,6 +1,6 @@
 """A compiled model as plain data: code, weights, memory and launches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from fusec.dtypes import Array, DType
@@ -18,15 +18,22 @@ two earlier formulas. Division rounds down, and by zero gives a quotient and rem
 """
 
 
+def describe_shape(shape: tuple[int | str, ...]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
 @dataclass(frozen=True)
 class Argument:
-    """An input or an output: contiguous and row-major."""
+    """An input or an output: contiguous, row-major, and aligned only as its elements are."""
 
     name: str
     dtype: DType
     shape: tuple[int | str, ...]
     """As users see it. Each of `Plan.dims` stands alone in the shape of some input."""
-    sizes: tuple[Size, ...]
+    sizes: tuple[Size, ...] = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}{describe_shape(self.shape)}"
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ class FusedKernel:
     estimated_speedup: float
     memory_savings: int
     platform: str
-    code: str
+    code: str = field(repr=False)
 
 
 @dataclass(frozen=True)

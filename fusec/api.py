@@ -1,0 +1,79 @@
+"""The functions that `fusec` exports."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from fusec import request
+from fusec.errors import FusecError
+from fusec.runtime import artifact
+from fusec.runtime.executable import Executable
+from fusec.runtime.files import as_path
+from fusec.runtime.plan import FusedKernel
+
+if TYPE_CHECKING:
+    from fusec.compiler.fg import Source
+
+__all__ = ["Executable", "FusecError", "FusedKernel", "compile", "load", "parse"]
+
+
+def parse(text: str) -> "Source":
+    """Parse the text of an `.fg` program, for `compile`."""
+    if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise FusecError(f"parse takes the text of a program, not {type(text).__name__}")
+
+    from fusec.compiler import fg
+
+    return fg.parse(text)
+
+
+def compile(
+    source: "str | PathLike[str] | Source",
+    target: str = "cpu",
+    arch: str | None = None,
+    device: str | int | None = None,
+    dims: Mapping[str, int] | None = None,
+    weights: str | PathLike[str] | Mapping[str, object] | None = None,
+    opt_level: int = 2,
+    precision: str | None = None,
+    threads: int | None = None,
+    tune: bool = False,
+) -> Executable:
+    """Compile an `.fg` file, or the result of `parse`.
+
+    Args:
+        target: "cpu" for SIMD code, or "scalar".
+        arch: Another chip than this machine's, such as "x86-64-v3" or "aarch64".
+        device: Which of the target's devices runs it.
+        dims: Named dimensions to fix now. The others are taken from the inputs of each call.
+        weights: A file or arrays by name, instead of the file that the source names.
+        opt_level: 0 for no fusion, 1 for fusion, 2 also for layout and algorithm choice.
+        precision: Reserved; anything but None is refused.
+        threads: How many run a call. By default, one for each core that the process may use.
+        tune: Reserved; True is refused.
+    """
+    options = request.options(
+        target=target,
+        arch=arch,
+        device=device,
+        dims=dims,
+        weights=weights,
+        opt_level=opt_level,
+        precision=precision,
+        threads=threads,
+        tune=tune,
+    )
+    parsed = request.read_source(source)
+
+    from fusec.pipeline import compile_plan
+
+    return Executable(compile_plan(parsed, options), options.threads)
+
+
+def load(
+    path: str | PathLike[str], threads: int | None = None, device: str | int | None = None
+) -> Executable:
+    """Open an `.fgx` file. It holds native code: trust it as you would a program."""
+    request.check_device(device)
+    threads = request.thread_count(threads)
+    return Executable(artifact.read(as_path(path, "the file to load")), threads)

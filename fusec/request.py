@@ -1,0 +1,129 @@
+"""Checks the arguments of a compilation, for both the API and the command line.
+
+The compiler is imported only once they are known to be good, and never by `fusec.load`.
+"""
+
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from fusec.dtypes import Array
+from fusec.errors import FusecError
+from fusec.runtime.arguments import as_array, unknown_name
+from fusec.runtime.files import as_path
+from fusec.runtime.host import MAX_THREADS
+from fusec.targets import ABSENT_TARGETS, TARGETS
+
+if TYPE_CHECKING:
+    from fusec.compiler.fg import Source
+    from fusec.pipeline import Options
+
+_PRECISIONS = ("f16", "bf16", "tf32")
+_NO_ONNX = "this version of fusec cannot read ONNX models; write the graph in an .fg file"
+
+
+def read_source(source: object) -> "Source":
+    from fusec.compiler import fg
+
+    if isinstance(source, fg.Source):
+        return source
+    if type(source).__name__ == "ModelProto":
+        raise FusecError(_NO_ONNX)
+    if not isinstance(source, str | os.PathLike):
+        raise FusecError(
+            f"source must be a path or the result of fusec.parse, not {type(source).__name__}"
+        )
+    if isinstance(source, str) and "{" in source and not os.path.exists(source):
+        raise FusecError("source is not the path of a file; compile text with fusec.parse(text)")
+    path = as_path(cast(object, source), "source")
+    if path.suffix == ".onnx":
+        raise FusecError(f"{path}: {_NO_ONNX}")
+    if path.suffix == ".fgx":
+        raise FusecError(f"{path} is already compiled; open it with fusec.load")
+    return fg.read(path)
+
+
+def options(
+    *,
+    target: object,
+    arch: object,
+    device: object,
+    dims: object,
+    weights: object,
+    opt_level: object,
+    precision: object,
+    threads: object,
+    tune: object,
+) -> "Options":
+    if not isinstance(target, str) or target not in (*TARGETS, *ABSENT_TARGETS):
+        raise unknown_name("target", target, list(TARGETS))
+    if target in ABSENT_TARGETS:
+        raise FusecError(
+            f"this version of fusec has no target '{target}'; its targets are: {', '.join(TARGETS)}"
+        )
+    if not (arch is None or isinstance(arch, str)):
+        raise FusecError(f"arch must be a name such as 'x86-64-v3', not {arch!r}")
+    if precision is not None:
+        if not isinstance(precision, str) or precision not in _PRECISIONS:
+            raise unknown_name("precision", precision, _PRECISIONS)
+        raise FusecError("this version of fusec cannot lower precision; use `cast` in the graph")
+    if not isinstance(tune, bool):
+        raise FusecError(f"tune must be True or False, not {tune!r}")
+    if tune:
+        raise FusecError("this version of fusec cannot tune; its cost model picks each schedule")
+    check_device(device)
+
+    from fusec.pipeline import Options
+
+    return Options(
+        target=target,
+        arch=arch,
+        dims=None if dims is None else _dims(dims),
+        weights=None if weights is None else _weights(weights),
+        opt_level=_integer(opt_level, "opt_level", 0, 2),
+        threads=thread_count(threads),
+    )
+
+
+def check_device(device: object) -> None:
+    if device is not None and str(device) not in ("cpu", "0"):
+        raise FusecError(f"there is no device {device!r}; the only one is 'cpu', or 0")
+
+
+def thread_count(threads: object) -> int | None:
+    return None if threads is None else _integer(threads, "threads", 1, MAX_THREADS)
+
+
+def _integer(value: object, role: str, lowest: int, highest: int) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if lowest <= number <= highest:
+            return number
+    raise FusecError(f"{role} must be an integer from {lowest} to {highest}, not {value!r}")
+
+
+def _named(values: object, role: str, expected: str) -> Mapping[str, object]:
+    if not isinstance(values, Mapping):
+        raise FusecError(f"{role} must be {expected}, not {type(values).__name__}")
+    for name in cast(Mapping[object, object], values):
+        if not isinstance(name, str):
+            raise FusecError(f"the keys of {role} must be names, not {name!r}")
+    return cast(Mapping[str, object], values)
+
+
+def _dims(dims: object) -> dict[str, int]:
+    return {
+        name: _integer(size, f"dimension '{name}'", 0, 2**63 - 1)
+        for name, size in _named(dims, "dims", "a dict of sizes by name").items()
+    }
+
+
+def _weights(weights: object) -> Path | dict[str, Array]:
+    if isinstance(weights, str | os.PathLike):
+        return as_path(cast(object, weights), "weights")
+    return {
+        name: as_array(value, f"weight '{name}'")
+        for name, value in _named(weights, "weights", "a path or a dict of arrays by name").items()
+    }

@@ -1,0 +1,150 @@
+"""Turns what callers pass into arrays that kernels can use, or says what is wrong with it."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, cast
+
+import numpy as np
+
+from fusec.dtypes import Array, DType
+from fusec.errors import FusecError
+from fusec.runtime import memory
+from fusec.runtime.dlpack import from_dlpack
+from fusec.runtime.plan import Argument, describe_shape
+
+
+class DeviceArray:
+    """A tensor in the memory of the device that runs an executable."""
+
+    def __init__(self, storage: Array) -> None:
+        self.storage = storage
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.storage.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.storage.dtype
+
+    def numpy(self) -> Array:
+        """A copy in host memory."""
+        return self.storage.copy()
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({DType.of(self.dtype)}{describe_shape(self.shape)})"
+
+
+def unknown_name(kind: str, name: object, known: Sequence[str]) -> FusecError:
+    message = f"there is no {kind} named '{name}'"
+    if near := get_close_matches(str(name), known, 1):
+        message += f" (did you mean '{near[0]}'?)"
+    return FusecError(f"{message}; the {kind}s are: {', '.join(known) or 'none'}")
+
+
+def by_name(kind: str, arguments: Sequence[Argument], given: object) -> Mapping[str, object]:
+    """`given`, once it is known to map names of these arguments to values."""
+    if not isinstance(given, Mapping):
+        raise FusecError(f"expected a dict of {kind}s by name, not {type(given).__name__}")
+    values = cast(Mapping[str, object], given)
+    names = [argument.name for argument in arguments]
+    for name in values:
+        if name not in names:
+            raise unknown_name(kind, name, names)
+    return values
+
+
+def in_order(inputs: Sequence[Argument], positional: Sequence[object], named: object) -> list[Any]:
+    """One value for each input, matched as Python matches arguments to parameters."""
+    if len(positional) > len(inputs):
+        names = ", ".join(argument.name for argument in inputs) or "none"
+        raise FusecError(
+            f"too many inputs: got {len(positional)}, expected {len(inputs)} ({names})"
+        )
+    values = by_name("input", inputs, named)
+    for argument in inputs[: len(positional)]:
+        if argument.name in values:
+            raise FusecError(f"input '{argument.name}' is given both by position and by name")
+    rest = inputs[len(positional) :]
+    if missing := [str(argument) for argument in rest if argument.name not in values]:
+        raise FusecError(f"missing input {'; '.join(missing)}")
+    return [*positional, *(values[argument.name] for argument in rest)]
+
+
+def as_array(value: object, role: str) -> Array:
+    """A view of any kind of tensor."""
+    if isinstance(value, DeviceArray):
+        return value.storage
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(cast(Array, value))
+    if not hasattr(value, "__dlpack__"):
+        raise FusecError(
+            f"{role} must be a NumPy array or a DLPack tensor, not {type(value).__name__}"
+        )
+    try:
+        return from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise FusecError(f"cannot read {role} through DLPack: {error}") from None
+
+
+def element_type(array: Array) -> DType | None:
+    """Whatever the byte order."""
+    return DType.of(array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
+
+
+def as_input(argument: Argument, value: object) -> Array:
+    """A view with the right element type, in any layout."""
+    role = f"input '{argument.name}'"
+    if isinstance(value, int | float) and not isinstance(value, np.generic):
+        return _from_number(value, argument.dtype, role)
+    array = as_array(value, role)
+    if (found := element_type(array)) is not argument.dtype:
+        raise FusecError(
+            f"{role} has type {found or array.dtype}, but must have {argument.dtype}; "
+            f"convert it to {argument.dtype.numpy} first"
+        )
+    return array
+
+
+def _from_number(number: float, dtype: DType, role: str) -> Array:
+    lowest, highest = dtype.limits
+    is_right_kind = dtype.is_float or isinstance(number, bool if dtype is DType.BOOL else int)
+    if not is_right_kind:
+        raise FusecError(f"{role} has type {dtype}, and cannot take a {type(number).__name__}")
+    try:
+        if number < lowest or number > highest:
+            raise OverflowError
+        with np.errstate(over="ignore"):  # rounds to infinity, as a cast does
+            return np.array(float(number) if dtype.is_float else number, dtype.numpy)
+    except OverflowError:
+        raise FusecError(f"{role} is outside the range of {dtype}") from None
+
+
+def is_dense(array: Array, dtype: np.dtype[Any]) -> bool:
+    """Whether kernels can read it as it is."""
+    flags = array.flags
+    return array.dtype == dtype and flags.c_contiguous and flags.aligned
+
+
+def dense_copy(array: Array, dtype: DType, role: str) -> Array:
+    memory.require(array.nbytes, f"a copy of {role}")
+    return np.array(array, dtype.numpy, order="C")
+
+
+def as_output(
+    argument: Argument, shape: tuple[int, ...], value: object, others: Mapping[str, Array]
+) -> Array:
+    """A caller's buffer for an output. `others` are the arrays that it must keep clear of."""
+    role = f"out['{argument.name}']"
+    array = as_array(value, role)
+    if array.dtype != argument.dtype.numpy or array.shape != shape:
+        found = f"{DType.of(array.dtype) or array.dtype}{describe_shape(array.shape)}"
+        raise FusecError(f"{role} is {found}, but must be {argument.dtype}{describe_shape(shape)}")
+    if isinstance(value, np.generic) or not array.flags.writeable:
+        raise FusecError(f"{role} is read-only")
+    if not is_dense(array, argument.dtype.numpy):
+        raise FusecError(f"{role} must be contiguous in row-major order, and aligned")
+    for other_role, other in others.items():
+        if np.may_share_memory(array, other):
+            raise FusecError(f"{role} overlaps {other_role}")
+    return array

@@ -1,0 +1,1 @@
+"""The CPU device: native code, run on one pool of threads."""
