@@ -21,7 +21,7 @@ def test_classify_names_a_chain_link_fence(tmp_path):
     from PIL import Image
 
     y, x = np.mgrid[:300, :400]
-    wire = ((x + y) % 48 < 5) | ((x - y) % 48 < 5)
+    wire = ((x + y) % 80 < 6) | ((x - y) % 80 < 6)
     picture = np.where(wire[..., None], [70, 70, 70], [150, 200, 250]).astype(np.uint8)
     Image.fromarray(picture).save(tmp_path / "fence.png")
 
