@@ -1,0 +1,75 @@
+"""`fusec-opt`: read IR, run passes on it, and print it."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from fusec.compiler.weights import open_weights
+from fusec.dialects.graph import WeightOp
+from fusec.dialects.passes import Compilation
+from fusec.dialects.registry import DIALECTS
+from fusec.dtypes import Array
+from fusec.errors import FusecError
+from fusec.lowering.llvm.chips import find_chip
+from fusec.pipeline import PASSES
+
+
+class FusecOpt(xDSLOptMain):
+    def register_all_dialects(self) -> None:
+        for dialect in DIALECTS:
+            self.ctx.load_dialect(dialect)
+
+    def register_all_passes(self) -> None:
+        for each in PASSES:
+            self.register_pass(each.name, lambda each=each: each)
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        add = arg_parser.add_argument
+        add("--weights", type=Path, metavar="FILE", help="a .safetensors or .npz file")
+        add("--arch", metavar="NAME", help="the chip to compile for (default: this machine's)")
+        add("--threads", type=int, metavar="N", help="the threads to divide the work for")
+        add("--stats", action="store_true", help="print what each pass did to standard error")
+
+    def apply_passes(self, prog: ModuleOp) -> None:
+        weights = _load_weights(prog, self.args.weights) if self.args.weights else {}
+        target = find_chip(self.args.arch, threads=self.args.threads).target
+        compilation = Compilation(target, weights)
+        self.pipeline.apply(compilation, prog)
+        for each in compilation.statistics if self.args.stats else ():
+            print(
+                f"{each.name}: {each.nodes_fused} fused, {each.nodes_modified} modified, "
+                f"{each.nodes_removed} removed in {each.seconds:.3f} s",
+                file=sys.stderr,
+            )
+
+
+def _load_weights(module: ModuleOp, path: Path) -> dict[str, Array]:
+    """The data that the file has for the module's weights."""
+    file = open_weights(path)
+    weights: dict[str, Array] = {}
+    for op in module.walk():
+        if isinstance(op, WeightOp) and (key := op.key.data) in file.names:
+            array = weights[key] = file.load(key)
+            if (array.dtype, array.shape) != (op.tensor.dtype.numpy, op.tensor.shape):
+                raise FusecError(f"'{key}' in {path} is not {op.tensor}")
+    return weights
+
+
+def main() -> None:
+    try:
+        FusecOpt("Run fusec's passes on IR text.").run()
+    except (
+        FusecError,
+        ParseError,
+        DiagnosticException,
+        ArgSpecParseError,
+        OSError,
+        ValueError,  # xDSL's word for an unknown pass, pass option or file type.
+    ) as error:
+        notes: list[str] = getattr(error, "__notes__", [])
+        sys.exit("\n".join([f"error: {error}", *notes]))

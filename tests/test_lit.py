@@ -1,0 +1,23 @@
+"""Each file under tests/lit as one test. Folders named `Inputs` hold what the tests read."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SUITE = Path(__file__).parent / "lit"
+LIT = Path(sys.executable).with_name("lit")
+FILES = sorted(
+    path.relative_to(SUITE).as_posix()
+    for path in SUITE.rglob("*")
+    if path.suffix in (".mlir", ".fg") and "Inputs" not in path.parts
+)
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_lit(file, tmp_path):
+    command = [LIT, "--verbose", "--workers=1", f"--param=output={tmp_path}", SUITE / file]
+    lit = subprocess.run(command, capture_output=True, text=True)
+    if lit.returncode:
+        pytest.fail(lit.stdout + lit.stderr, pytrace=False)
