@@ -15,8 +15,6 @@ from typing import Any, TypeAlias
 
 from fusec.dialects.interning import Interned
 
-Index: TypeAlias = "int | Expr"
-Shape: TypeAlias = "tuple[Index, ...]"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Interval: TypeAlias = tuple[float, float]
 
@@ -87,6 +85,10 @@ class Expr(metaclass=Interned):
 
     def _bound(self) -> Interval:
         raise NotImplementedError
+
+
+Index: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Index, ...]
 
 
 class Atom(Expr):
@@ -270,16 +272,24 @@ def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
     return tuple(rest)
 
 
+def _rank(part: tuple[Monomial, int]) -> tuple[int, list[tuple[bool, str, str]]]:
+    """An order of terms that multiplication keeps."""
+    return len(part[0]), [atom.order for atom in reversed(part[0])]
+
+
 def _multiples(index: Index, divisor: Index) -> tuple[Index, Index]:
-    """Write `index` as `divisor * whole + rest`, moving over every term that divides."""
-    lead, scale = max(terms(divisor), key=lambda part: len(part[0]))
-    whole = _collect(
+    """Write `index` as `divisor * whole + rest`, by long division."""
+    lead, scale = max(terms(divisor), key=_rank)
+    whole, rest = 0, index
+    while parts := [
         (others, coefficient // scale)
-        for monomial, coefficient in terms(index)
+        for monomial, coefficient in terms(rest)
         if (others := _without(monomial, lead)) is not None
-        and (coefficient % scale == 0 or not monomial)
-    )
-    rest = index - whole * divisor
+        and (coefficient % scale == 0 or (not monomial and coefficient // scale))
+    ]:
+        # Taking away a multiple of a sum changes the lower terms, so those wait their turn.
+        step = _collect(parts if len(terms(divisor)) == 1 else [max(parts, key=_rank)])
+        whole, rest = whole + step, rest - step * divisor
     return (whole, rest) if len(terms(rest)) <= len(terms(index)) else (0, index)
 
 
@@ -321,6 +331,8 @@ def _divide_rest(index: Index, divisor: Index) -> tuple[Index, Index]:
         return quotient, index - quotient * divisor
     if index == 0 or within(index, divisor):
         return 0, index
+    if isinstance(divisor, Expr) and within(index + divisor, divisor):  # What `n - 1 - i` leaves.
+        return -1, index + divisor
     for factor in _common_factors(index, divisor):
         coarse, fine = _multiples(index, factor)
         if coarse != 0 and (fine == 0 or within(fine, factor)):
