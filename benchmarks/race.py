@@ -103,6 +103,12 @@ def spawn(task: Callable[..., None], *arguments: object) -> Iterator[Connection]
     try:
         yield ours
         process.join()
+    except EOFError:
+        # One of several workers died: name this one only if it is the one.
+        process.join(timeout=1)
+        if process.exitcode is None:
+            raise
+        raise click.ClickException(f"a worker ended with status {process.exitcode}") from None
     finally:
         process.kill()
 
