@@ -1,5 +1,7 @@
 """Everything that the emitter asks of llvmlite, which has no type annotations."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -18,30 +20,26 @@ def host() -> Host:
 
 
 def object_code(text: str, triple: str, cpu: str) -> bytes:
-    machine = _machine(triple, cpu)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        _optimise(module, machine)
+    with _parsed(text, triple, cpu) as (machine, module):
         return machine.emit_object(module)
 
 
 def assembly_code(text: str, triple: str, cpu: str) -> str:
-    machine = _machine(triple, cpu)
-    machine.set_asm_verbosity(True)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        _optimise(module, machine)
+    with _parsed(text, triple, cpu) as (machine, module):
         return machine.emit_assembly(module)
 
 
-def _machine(triple: str, cpu: str) -> Any:
+@contextmanager
+def _parsed(text: str, triple: str, cpu: str) -> Generator[tuple[Any, Any]]:
+    """No IR pass runs: kernels arrive optimised, and the code generator does the rest."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu=cpu, opt=2, reloc="pic", codemodel="small")
-
-
-def _optimise(module: Any, machine: Any) -> None:
-    module.data_layout = str(machine.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    with (
+        target.create_target_machine(cpu=cpu, opt=2, reloc="pic", codemodel="small") as machine,
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+    ):
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        yield machine, module

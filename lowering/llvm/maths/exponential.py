@@ -1,0 +1,78 @@
+"""exp, and the functions that saturate: expm1, tanh and erf. None of them branches."""
+
+import math
+
+from fusec.dtypes import DType
+from fusec.lowering.llvm.maths.coefficients import ERF, EXP, EXPM1, TANH
+from fusec.lowering.llvm.maths.floats import FORMATS, LN2_PARTS, polynomial
+from fusec.lowering.llvm.primitives import clamp, fma, where
+from fusec.lowering.llvm.writer import Value
+
+_LN2 = math.log(2)
+
+
+def exp(x: Value, tail: Value | None = None) -> Value:
+    """e^(x + tail) = 2^n e^r, where the tail is far below 1."""
+    fraction_bits, bias = FORMATS[x.dtype]
+    # At the lower bound both factors of 2^n are 0. So a masked attention score never underflows,
+    # which would cost some chips a hundred cycles.
+    x = clamp(x, -2 * bias * _LN2, (bias + 2) * _LN2)
+    n, biased = _nearest_multiple(x, _LN2, 2 * bias)
+    r = _minus_logs_of_two(x, n)
+    if tail is not None:
+        r = r + tail
+    # 2^n may be out of range itself, so it comes as two factors. The second rounds subnormals.
+    half = (biased >> 1) << fraction_bits
+    first, second = half.view(x.dtype), ((biased << fraction_bits) - half).view(x.dtype)
+    return fma(polynomial(r, EXP), r * first, first) * second
+
+
+def expm1(x: Value) -> Value:
+    """e^x - 1 = 2^n expm1(r) + (2^n - 1), computed at half its size, as 2^n may overflow."""
+    fraction_bits, bias = FORMATS[x.dtype]
+    bounded = clamp(x, -(fraction_bits + 4) * _LN2, (bias + 1.25) * _LN2)
+    n, biased = _nearest_multiple(bounded, _LN2, bias - 1)
+    r = _minus_logs_of_two(bounded, n)
+    scale = (biased << fraction_bits).view(x.dtype)
+    half = fma(scale, fma(r * r, polynomial(r, EXPM1), r), scale - 0.5)
+    return where(abs(x) < 2.0 ** -(fraction_bits + 1), x, half + half)
+
+
+def tanh(x: Value) -> Value:
+    """tanh(a + r) by the addition theorem, where e^2a = 2^n and tanh(a) = (2^n - 1) / (2^n + 1)."""
+    fraction_bits, bias = FORMATS[x.dtype]
+    limit = (fraction_bits + 4) * _LN2 / 2
+    x = clamp(x, -limit, limit)
+    n, biased = _nearest_multiple(x, _LN2 / 2, bias)
+    # One step is enough: its error grows with n, but tanh flattens faster.
+    r = fma(n, -_LN2 / 2, x)
+    square = r * r
+    t = r * fma(square, polynomial(square, TANH), 1)
+    scale = (biased << fraction_bits).view(x.dtype)
+    # Negating 1 - 2^n keeps the sign of a zero.
+    below, above = -(1 - scale), scale + 1
+    return fma(above, t, below) / fma(below, t, above)
+
+
+def erf(x: Value) -> Value:
+    """y / sqrt(1 + y^2) for a polynomial y(x).
+
+    The quotient cannot pass 1, and where it flattens it hides the errors of y. So one polynomial
+    serves the whole range.
+    """
+    limit = {DType.F32: 5, DType.F64: 7}[x.dtype]
+    x = clamp(x, -limit, limit)
+    y = fma(x, polynomial(x * x, ERF), x)
+    return y / fma(y, y, 1).intrinsic("sqrt")
+
+
+def _nearest_multiple(x: Value, unit: float, bias: int) -> tuple[Value, Value]:
+    """n = round(x / unit), and an integer whose low bits are n + bias."""
+    shifter = FORMATS[x.dtype].integer_shifter + bias
+    shifted = fma(x, 1 / unit, shifter)
+    return shifted - shifter, shifted.bits()
+
+
+def _minus_logs_of_two(x: Value, n: Value) -> Value:
+    high, low = LN2_PARTS[x.dtype]
+    return fma(n, -low, fma(n, -high, x))
