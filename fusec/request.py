@@ -14,13 +14,12 @@ from fusec.errors import FusecError
 from fusec.runtime.arguments import as_array, unknown_name
 from fusec.runtime.files import as_path
 from fusec.runtime.host import MAX_THREADS
-from fusec.targets import ABSENT_TARGETS, TARGETS
+from fusec.targets import ABSENT_TARGETS, PRECISIONS, TARGETS
 
 if TYPE_CHECKING:
     from fusec.compiler.fg import Source
     from fusec.pipeline import Options
 
-_PRECISIONS = ("f16", "bf16", "tf32")
 _NO_ONNX = "this version of fusec cannot read ONNX models; write the graph in an .fg file"
 
 
@@ -66,8 +65,8 @@ def options(
     if not (arch is None or isinstance(arch, str)):
         raise FusecError(f"arch must be a name such as 'x86-64-v3', not {arch!r}")
     if precision is not None:
-        if not isinstance(precision, str) or precision not in _PRECISIONS:
-            raise unknown_name("precision", precision, _PRECISIONS)
+        if not isinstance(precision, str) or precision not in PRECISIONS:
+            raise unknown_name("precision", precision, PRECISIONS)
         raise FusecError("this version of fusec cannot lower precision; use `cast` in the graph")
     if not isinstance(tune, bool):
         raise FusecError(f"tune must be True or False, not {tune!r}")
@@ -97,7 +96,7 @@ def thread_count(threads: object) -> int | None:
 
 
 def _integer(value: object, role: str, lowest: int, highest: int) -> int:
-    if isinstance(value, Integral) and not isinstance(value, bool):
+    if not isinstance(value, bool) and isinstance(value, Integral):
         number = int(value)
         if lowest <= number <= highest:
             return number

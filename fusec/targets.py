@@ -1,8 +1,10 @@
-"""The names of the targets. The command line's help reads this file, so it imports nothing heavy."""
+"""What a compilation may ask for. The command line's help reads it, so it imports nothing."""
 
 TARGETS = {
     "cpu": "SIMD code on all cores",
     "scalar": "the same lowering at a vector width of one",
 }
+
+# Names that are reserved: this version recognises them, and says that it does not have them.
 ABSENT_TARGETS = ("opencl", "cuda", "hip", "vulkan", "metal", "webgpu", "stablehlo")
-"""Names that are reserved, and that this version has no back end for."""
+PRECISIONS = ("f16", "bf16", "tf32")

@@ -42,33 +42,36 @@ def unknown_name(kind: str, name: object, known: Sequence[str]) -> FusecError:
     return FusecError(f"{message}; the {kind}s are: {', '.join(known) or 'none'}")
 
 
-def by_name(kind: str, arguments: Sequence[Argument], given: object) -> Mapping[str, object]:
-    """`given`, once it is known to map names of these arguments to values."""
+def by_name(kind: str, names: Sequence[str], given: object) -> Mapping[str, object]:
+    """`given`, once it is known to map some of these names to values."""
     if not isinstance(given, Mapping):
         raise FusecError(f"expected a dict of {kind}s by name, not {type(given).__name__}")
     values = cast(Mapping[str, object], given)
-    names = [argument.name for argument in arguments]
     for name in values:
         if name not in names:
             raise unknown_name(kind, name, names)
     return values
 
 
-def in_order(inputs: Sequence[Argument], positional: Sequence[object], named: object) -> list[Any]:
+def in_order(names: list[str], positional: Sequence[object], named: Any) -> list[object]:
     """One value for each input, matched as Python matches arguments to parameters."""
-    if len(positional) > len(inputs):
-        names = ", ".join(argument.name for argument in inputs) or "none"
+    rest = names[len(positional) :]
+    try:
+        if len(positional) + len(named) == len(names):
+            return [*positional, *map(named.__getitem__, rest)]
+    except (AttributeError, LookupError, TypeError):
+        pass
+    if len(positional) > len(names):
+        listed = ", ".join(names) or "none"
         raise FusecError(
-            f"too many inputs: got {len(positional)}, expected {len(inputs)} ({names})"
+            f"too many inputs: got {len(positional)}, expected {len(names)} ({listed})"
         )
-    values = by_name("input", inputs, named)
-    for argument in inputs[: len(positional)]:
-        if argument.name in values:
-            raise FusecError(f"input '{argument.name}' is given both by position and by name")
-    rest = inputs[len(positional) :]
-    if missing := [str(argument) for argument in rest if argument.name not in values]:
-        raise FusecError(f"missing input {'; '.join(missing)}")
-    return [*positional, *(values[argument.name] for argument in rest)]
+    values = by_name("input", names, named)
+    if twice := [name for name in values if name not in rest]:
+        raise FusecError(f"input '{twice[0]}' is given both by position and by name")
+    raise FusecError(
+        "missing input " + ", ".join(f"'{name}'" for name in rest if name not in values)
+    )
 
 
 def as_array(value: object, role: str) -> Array:
@@ -110,7 +113,8 @@ def _from_number(number: float, dtype: DType, role: str) -> Array:
     lowest, highest = dtype.limits
     is_right_kind = dtype.is_float or isinstance(number, bool if dtype is DType.BOOL else int)
     if not is_right_kind:
-        raise FusecError(f"{role} has type {dtype}, and cannot take a {type(number).__name__}")
+        kind = type(number).__name__
+        raise FusecError(f"{role} has type {dtype}, and cannot take a Python {kind}")
     try:
         if number < lowest or number > highest:
             raise OverflowError

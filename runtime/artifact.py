@@ -24,12 +24,12 @@ _DATA_ALIGNMENT = 4096
 
 
 def write(plan: Plan, path: str | os.PathLike[str]) -> None:
-    data: list[bytes | Array] = []
+    data: list[bytes | memoryview] = []
     data_bytes = 0
 
     def store(content: bytes | Array) -> description.Extent:
         nonlocal data_bytes
-        flat = content if isinstance(content, bytes) else content.reshape(-1).view(np.uint8)
+        flat = content if isinstance(content, bytes) else content.reshape(-1).view(np.uint8).data
         start = memory.round_up(data_bytes, memory.ALIGNMENT)
         data.extend((bytes(start - data_bytes), flat))
         data_bytes = start + len(flat)
@@ -41,7 +41,7 @@ def write(plan: Plan, path: str | os.PathLike[str]) -> None:
     header = _HEADER.pack(MAGIC, VERSION, len(described), data_start, length)
     checksum = 0
     with replacing(as_path(path, "the file to save")) as file:
-        for part in map(memoryview, [(header + described).ljust(data_start, b"\0"), *data]):
+        for part in ((header + described).ljust(data_start, b"\0"), *data):
             file.write(part)
             checksum = zlib.crc32(part, checksum)
         file.write(_CHECKSUM.pack(checksum))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
@@ -37,6 +37,8 @@ class Executable:
     def __init__(self, plan: Plan, threads: int | None = None) -> None:
         self._plan = replace(plan, weights=memory.resident(plan.weights))
         self._threads = threads or default_threads()
+        self._input_names = [argument.name for argument in plan.inputs]
+        self._output_names = [argument.name for argument in plan.outputs]
         self._input_types = [argument.dtype.numpy for argument in plan.inputs]
         self._call_for = _calls_by_shape(self._plan, self._threads)
 
@@ -57,7 +59,7 @@ class Executable:
         """Take inputs by position or by name, and return the output, or a tuple of several."""
         values = positional
         if named or len(positional) != len(self._input_types):
-            values = arguments.in_order(self.inputs, positional, named)
+            values = arguments.in_order(self._input_names, positional, named)
         outputs = self._execute(values)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -65,12 +67,14 @@ class Executable:
         self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None
     ) -> dict[str, Any]:
         """Return the outputs by name. Those that `out` names are written into its arrays."""
-        values = arguments.in_order(self.inputs, (), inputs)
+        values = arguments.in_order(self._input_names, (), inputs)
         if out is None:
             outputs = self._execute(values)
         else:
-            outputs = self._execute_any(values, arguments.by_name("output", self.outputs, out))
-        return {output.name: array for output, array in zip(self.outputs, outputs, strict=True)}
+            outputs = self._execute_any(
+                values, arguments.by_name("output", self._output_names, out)
+            )
+        return {name: outputs[position] for position, name in enumerate(self._output_names)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.fgx` file, which `fusec.load` opens."""
@@ -93,8 +97,8 @@ class Executable:
     def _execute(self, values: Sequence[Any]) -> list[Any]:
         """The usual call, of dense arrays. It is lean because small graphs take less than it."""
         shapes: list[Shape] = []
-        for value, dtype in zip(values, self._input_types):  # noqa: B905 (`strict` is slow)
-            if type(value) is not np.ndarray or not is_dense(value, dtype):
+        for position, value in enumerate(values):
+            if type(value) is not ndarray or not is_dense(value, self._input_types[position]):
                 return self._execute_any(values, {})
             shapes.append(value.shape)
         call = self._call_for(*shapes)

@@ -10,6 +10,7 @@ from fusec.runtime.plan import Argument, Plan, Size, describe_shape
 Shape = tuple[int, ...]
 
 _LIMIT = 1 << 63
+_EXAMPLE_SIZES = (8, 16, 32, 64, 128, 256, 1)
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "mul": operator.mul,
@@ -24,15 +25,15 @@ class Sizes:
     """The value of every formula, for dimensions that meet the plan's requirements."""
 
     def __init__(self, plan: Plan, dims: Mapping[str, int]) -> None:
-        self.dims = tuple(dims[name] for name in plan.dims)
-        bound = ", ".join(f"{name}={dims[name]}" for name in plan.dims)
-        self.description = f"'{plan.name}' with {bound}" if bound else f"'{plan.name}'"
+        self.dims = {name: dims[name] for name in plan.dims}
+        self.bindings = ", ".join(f"{name}={size}" for name, size in self.dims.items())
+        self.description = f"'{plan.name}'" + (f" with {self.bindings}" if plan.dims else "")
         values: list[int] = []
         for kind, a, b in plan.formulas:
             if kind == "const":
                 value = a
             elif kind == "dim":
-                value = self.dims[a]
+                value = dims[plan.dims[a]]
             else:
                 value = _OPERATORS[kind](values[a], values[b])
             values.append(self._fitting(value))
@@ -40,6 +41,17 @@ class Sizes:
         for requirement in plan.requirements:
             if values[requirement.nonnegative] < 0:
                 raise FusecError(f"{requirement.message} (in {self.description})")
+
+    @staticmethod
+    def example(plan: Plan, known: Mapping[str, int]) -> "Sizes":
+        """Sizes in which each dimension that is not known has the first example size that works."""
+        errors: list[FusecError] = []
+        for size in _EXAMPLE_SIZES:
+            try:
+                return Sizes(plan, {name: known.get(name, size) for name in plan.dims})
+            except FusecError as error:
+                errors.append(error)
+        raise errors[0]
 
     def __getitem__(self, size: Size) -> int:
         if (value := self._values[size]) < 0:

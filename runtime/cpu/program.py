@@ -67,7 +67,7 @@ class Call:
             )
             for launch in plan.launches
         ]
-        self._table = pool.launch_table(launches, sizes.dims, threads, stride)
+        self._table = pool.launch_table(launches, list(sizes.dims.values()), threads, stride)
         self._pack_bases = Struct(f"{_FIRST_INPUT + len(plan.inputs) + len(plan.outputs)}P").pack
         self._program, self._run = program, pool.runner()
 
@@ -80,8 +80,10 @@ class Call:
             workspace = None
         if workspace is None or workspace.capacity < self._workspace_bytes:
             workspace = memory.Block(memory.with_headroom(self._workspace_bytes))
-        bases = self._pack_bases(workspace.start, 0, *map(address, inputs), *map(address, outputs))
-        status = self._run(self._table, bases)
+        bases = [workspace.start, 0]
+        for array in (*inputs, *outputs):
+            bases.append(address(array))
+        status = self._run(self._table, self._pack_bases(*bases))
         workspaces.append(workspace)
         if status:
             raise FusecError(self._program.plan.failures[status - 1])

@@ -1,0 +1,73 @@
+"""The `fusec` command. Each command imports its work when it runs, so that help is instant."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fusec.cli.exits import Commands
+from fusec.cli.options import PATH, Job, Level, input_options, model_options
+
+__all__ = ["main"]
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fusec", message="fusec %(version)s")
+def main() -> None:
+    """Compile tensor graphs into fused native kernels, and run them."""
+
+
+@main.command("compile")
+@click.option("-o", "--output", type=PATH, help="Where to write. [default: MODEL.fgx]")
+@click.option(
+    "--emit",
+    type=click.Choice(["graph", "fused", "kernel", "source", "asm"]),
+    help="Print this level instead of writing an .fgx file.",
+)
+@model_options
+def compile_command(output: Path | None, emit: Level | None, **options: Any) -> None:
+    """Compile MODEL, an .fg file, to an .fgx file."""
+    from fusec.cli import compiling
+
+    if emit:
+        compiling.emit_level(Job(**options), emit, output)
+    else:
+        compiling.write_artifact(Job(**options), output)
+
+
+@main.command("run")
+@input_options
+@click.option("-o", "--output", type=PATH, help="Save the outputs: .npz, or .npy for only one.")
+@click.option("--check", is_flag=True, help="Compare with the NumPy reference.")
+@model_options
+def run_command(
+    inputs: tuple[str, ...], seed: int, output: Path | None, check: bool, **options: Any
+) -> None:
+    """Run MODEL, an .fg or .fgx file, once."""
+    from fusec.cli import running
+
+    running.run(Job(**options), inputs, seed, output, check)
+
+
+@main.command("bench")
+@input_options
+@click.option(
+    "--runs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many calls to time. [default: a second's worth, and at least 5]",
+)
+@model_options
+def bench_command(inputs: tuple[str, ...], seed: int, runs: int | None, **options: Any) -> None:
+    """Time calls of MODEL, an .fg or .fgx file."""
+    from fusec.cli import running
+
+    running.bench(Job(**options), inputs, seed, runs)
+
+
+@main.command("targets")
+def targets_command() -> None:
+    """List what can be compiled for, and what can run here."""
+    from fusec.cli import machine
+
+    machine.show_targets()

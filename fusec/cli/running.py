@@ -1,0 +1,112 @@
+"""`fusec run` and `fusec bench`. For an `.fgx` file, neither imports the compiler."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+import numpy as np
+
+from fusec import request
+from fusec.cli import console, tensors
+from fusec.cli.options import Job
+from fusec.dtypes import Array, DType
+from fusec.errors import FusecError
+from fusec.runtime import artifact
+from fusec.runtime.executable import Executable
+from fusec.runtime.host import default_threads
+from fusec.runtime.plan import Plan, describe_shape
+
+if TYPE_CHECKING:
+    from fusec.cli.compiling import Compiler
+
+_WARM_UP_SECONDS = 0.1
+_BENCH_SECONDS = 1.0
+_FEWEST_RUNS = 5
+
+
+class _Prepared(NamedTuple):
+    executable: Executable
+    inputs: dict[str, Array]
+    compiler: "Compiler | None"
+
+
+def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, check: bool) -> None:
+    if check and job.is_compiled:
+        raise FusecError(f"--check needs the graph, which {job.model} lacks; run the .fg file")
+    job.check_output(output)
+    executable, inputs, compiler = _prepare(job, input_files, seed)
+    outputs = executable.run(inputs)
+    if output:
+        tensors.write_outputs(output, outputs)
+    headings = ("output", "type", "min", "mean", "max")
+    console.table(headings, map(_summary, outputs.items()), numbers=headings[2:])
+    if output:
+        click.echo(f"wrote {output}")
+    if check and compiler:
+        from fusec.cli import checking
+
+        click.echo()
+        checking.check(*compiler.graph(), inputs, outputs)
+
+
+def bench(job: Job, input_files: Sequence[str], seed: int, runs: int | None) -> None:
+    executable, inputs, _ = _prepare(job, input_files, seed)
+    values = [inputs[argument.name] for argument in executable.inputs]
+
+    def time_calls(at_least: int, seconds: float) -> list[float]:
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < deadline or len(times) < at_least:
+            executable(*values)
+            times.append(time.perf_counter() - start)
+        return times
+
+    time_calls(2, _WARM_UP_SECONDS)
+    times = time_calls(runs, 0) if runs else time_calls(_FEWEST_RUNS, _BENCH_SECONDS)
+    best, low, median, high, worst = map(console.duration, np.quantile(times, np.linspace(0, 1, 5)))
+    threads = console.count(job.threads or default_threads(), "thread")
+    click.echo(f"median {median} over {console.count(len(times), 'call')} on {threads}")
+    click.echo(f"spread {low} to {high} between the quartiles; min {best}, max {worst}")
+
+
+def _prepare(job: Job, input_files: Sequence[str], seed: int) -> _Prepared:
+    given = tensors.read_inputs(input_files)
+    if job.is_compiled:
+        plan, compiler, dims = _load(job), None, job.dims
+    else:
+        from fusec.cli.compiling import Compiler
+
+        compiler = Compiler(job)
+        plan, dims = compiler.plan(), {}
+    inputs = tensors.complete_inputs(plan, given, dims, seed)
+    return _Prepared(Executable(plan, job.threads), inputs, compiler)
+
+
+def _load(job: Job) -> Plan:
+    request.check_device(job.device)
+    plan = artifact.read(job.model)
+    compile_time = {
+        "--weights": job.weights,
+        "--target": job.target not in (None, plan.platform),
+        "--arch": job.arch,
+        "-O": job.opt_level is not None,
+        "--precision": job.precision,
+        "--tune": job.tune,
+        "--stats": job.stats,
+        "--dump": job.dump,
+    }
+    if given := [option for option, is_given in compile_time.items() if is_given]:
+        raise click.UsageError(f"{job.model} is already compiled, so {given[0]} cannot apply")
+    return plan
+
+
+def _summary(output: tuple[str, Array]) -> tuple[str, ...]:
+    name, array = output
+    kind = f"{DType.of(array.dtype)}{describe_shape(array.shape)}"
+    if not array.size:
+        return name, kind
+    with np.errstate(all="ignore"):
+        figures = array.min(), array.mean(dtype=np.float64), array.max()
+    return name, kind, *(f"{float(figure):.6g}" for figure in figures)

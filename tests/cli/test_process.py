@@ -1,0 +1,83 @@
+"""Usage, exit statuses, and the streams of a real process."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+FUSEC = [sys.executable, "-m", "fusec"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "frobnicate",
+        "compile",
+        "compile model.fg -O3",
+        "compile model.fg -t z80",
+        "compile model.fg --emit nest",
+        "compile model.fg --dim batch",
+        "compile model.fg --dim batch=-1",
+        "compile model.fg --dim batch=1 --dim batch=2",
+        "run pair.fgx --threads 0",
+        "run pair.fgx --input x.npy",
+        "run pair.fgx --input w.npz --input w.npz",
+        "run pair.fgx -O0",
+        "run pair.fgx -t scalar",
+        "bench pair.fgx --weights w.npz",
+    ],
+)
+def test_wrong_usage_has_status_2(fusec, command):
+    result = fusec(command, 2)
+    assert "Error: " in result.stderr
+    assert not result.stdout
+
+
+def test_targets_says_what_runs_here(fusec):
+    listing = fusec("targets").stdout
+    for row in (r"cpu +yes +yes", r"cuda +no +no", r"\S+ +\d+ bits +yes", r"\S+ +\d+ bits +no: "):
+        assert re.search(f"^{row}", listing, re.MULTILINE)
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "fusec", "run", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout.startswith("Usage: fusec run")
+    assert not re.search(r"\b(numpy|rich|llvmlite|xdsl|lark)\b", result.stderr)
+
+
+@pytest.mark.usefixtures("fusec")
+def test_a_broken_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        result = subprocess.run([*FUSEC, "run", "pair.fgx"], stdout=pipe, stderr=subprocess.PIPE)
+    assert result.returncode == 1
+    assert all(line.startswith(b"note: ") for line in result.stderr.splitlines())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.usefixtures("fusec")
+def test_a_full_disk_is_reported():
+    with open("/dev/full", "wb") as full:
+        result = subprocess.run([*FUSEC, "run", "pair.fgx"], stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith(b"error: cannot write the results")
+
+
+@pytest.mark.usefixtures("fusec")
+def test_an_interrupt_has_no_traceback():
+    with subprocess.Popen(
+        [*FUSEC, "bench", "pair.fgx", "--dim", "n=64", "--runs", "100000000"],
+        stderr=subprocess.PIPE,
+        # A shell's background job starts with the signal ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stderr.readline().startswith(b"note: ")
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read() == b"interrupted\n"
+    assert process.returncode == 130
