@@ -140,7 +140,7 @@ class Builder:
         return self._lower_bounds.get(varying, -math.inf) + constant >= 0
 
     def require(self, nonnegative: Index, problem: str) -> None:
-        """Report `problem` now if `nonnegative` is always negative, or else in calls where it is."""
+        """Report `problem` now if `nonnegative` is always negative, else in calls where it is."""
         if self.proves(nonnegative):
             return
         ensure(not self.proves(-1 - nonnegative), problem)

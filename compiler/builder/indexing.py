@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from fusec.compiler.builder import views
 from fusec.compiler.builder.core import Builder, Value, checked_size, ensure
-from fusec.compiler.builder.elementwise import Operand, apply, arange, as_tensor
+from fusec.compiler.builder.elementwise import Operand, apply, arange, as_tensor, common_type
 from fusec.dialects import graph, index, scalar
 from fusec.dialects.graph import replaced
 from fusec.dialects.index import Expr, Index
@@ -35,8 +35,9 @@ def _from_the_end(builder: Builder, position: Index) -> bool:
 def _resolve_slice(builder: Builder, item: Slice, extent: Index) -> tuple[Index, int, Index]:
     """The start, the step and the number of elements."""
     ensure(item.step != 0, "the step of a slice is zero")
-    if isinstance(extent, int) and not any(isinstance(bound, Expr) for bound in item):
-        taken = range(extent)[slice(*item)]
+    first, last = item.start, item.stop
+    if not (isinstance(extent, Expr) or isinstance(first, Expr) or isinstance(last, Expr)):
+        taken = range(extent)[first : last : item.step]
         return taken.start if taken else 0, taken.step if len(taken) > 1 else 1, len(taken)
     step = item.step or 1
     checked_size(step)
@@ -49,7 +50,7 @@ def _resolve_slice(builder: Builder, item: Slice, extent: Index) -> tuple[Index,
         return position if step > 0 else extent - 1 - position
 
     # Clamping the length as one minimum spells x[1:] like x[:-1], and x[-1:] like x[:1].
-    start, stop = walked(item.start, 0), walked(item.stop, extent)
+    start, stop = walked(first, 0), walked(last, extent)
     length = reduce(builder.minimum, (stop - start, extent - start, stop, extent))
     count = index.ceil_div(builder.maximum(length, 0), abs(step))
     start = builder.maximum(start, 0)
@@ -107,7 +108,7 @@ def _gather(x: Value, indices: dict[int, Value], at: int) -> Value:
     others = [axis for axis in range(x.rank) if axis not in indices]
     moved = views.transpose(x, [*others[:at], *indices, *others[at:]])
     if len(indices) == 1:
-        return take(moved, *indices.values(), at)
+        return take(moved, indices[min(indices)], at)
     position: Value | None = None
     for axis, each in indices.items():
         # Taking from 0, 1, 2... checks each index against its own axis, and wraps negative ones.
@@ -156,7 +157,8 @@ def scatter(
     kinds = ", ".join(f'"{kind}"' for kind in scalar.REDUCERS)
     ensure(reduce in (None, *scalar.REDUCERS), f'reduce is one of {kinds}, not "{reduce}"')
     ensure(x.dtype is not DType.BOOL or reduce not in ("sum", "prod"), f"{x} has no {reduce}")
-    updates = as_tensor(x.builder, updates, x.dtype)
+    dtype = common_type([each for each in (x, updates) if isinstance(each, Value)]) or x.dtype
+    x, updates = (as_tensor(x.builder, each, dtype) for each in (x, updates))
     if updates.rank == 0:
         updates = views.broadcast_to(updates, indices.shape)
     problem = f"the indices {indices} do not fit {x} and the updates {updates} along axis {axis}"

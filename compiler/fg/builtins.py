@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fusec.compiler.builder import (
     contractions,
     elementwise,
@@ -21,6 +23,7 @@ from fusec.compiler.fg.diagnostics import suggestion
 from fusec.compiler.fg.objects import Native, Scope
 from fusec.compiler.fg.operators import compute
 from fusec.compiler.weights import Weights
+from fusec.dialects import scalar
 from fusec.dialects.index import Index
 from fusec.dtypes import DType, Number
 
@@ -40,8 +43,10 @@ def _where(builder: Builder, condition: Value | bool, x: Operand, y: Operand) ->
 
 
 def _cast(builder: Builder, x: Operand, dtype: DType) -> Value:
-    if isinstance(x, Number) and (dtype.is_float or (dtype.is_integer and isinstance(x, int))):
-        return elementwise.as_tensor(builder, x, dtype)
+    if isinstance(x, Number):
+        exact = dtype.is_integer and isinstance(x, int)
+        number = x if exact else scalar.cast(np.asarray(float(x)), dtype).item()
+        return elementwise.as_tensor(builder, number, dtype)
     return elementwise.cast(elementwise.literal(builder, x), dtype)
 
 

@@ -12,9 +12,10 @@ from fusec.compiler.fg.objects import (
     Native,
     Object,
     Scope,
+    Slice,
     describe,
+    length,
     text_of,
-    weigh,
 )
 from fusec.dialects.base import Origin
 from fusec.dialects.index import Expr
@@ -81,11 +82,11 @@ class Interpreter:
         if isinstance(value, Expr):
             self._spend(place, len(str(value)))
         elif isinstance(value, tuple | str):
-            length = len(value) if isinstance(value, str) else weigh(value, limits.LENGTH)
-            if length > limits.LENGTH:
+            count = length(value, limits.LENGTH)
+            if count > limits.LENGTH:
                 kind = "string" if isinstance(value, str) else "list"
                 raise self.error(place, f"the {kind} is longer than the limit of {limits.LENGTH}")
-            self._spend(place, length // _ELEMENTS_PER_STEP)
+            self._spend(place, count // _ELEMENTS_PER_STEP)
         return value
 
     def _nested(self, node: syntax.Node, run: Callable[[Any, Scope], T], scope: Scope) -> T:
@@ -211,7 +212,7 @@ class Interpreter:
                 picked = self.perform(place, "index", operators.subscript, builder, *parts)
                 return self._measured(place, picked)
             case syntax.Slice():
-                return slice(*self._each(node.bounds, scope))
+                return Slice(self._each(node.bounds, scope))
             case syntax.Unary(operator="not"):
                 return not self._holds(node.operand, scope)
             case syntax.Unary():

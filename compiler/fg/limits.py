@@ -6,11 +6,11 @@ Those on tensors are in `builder.core`.
 SOURCE_CHARACTERS = 2_000_000
 IMPORT_DEPTH = 32
 BRACKET_DEPTH = 100
-EVALUATION_DEPTH = 200
+EVALUATION_DEPTH = 150
 """Of calls, blocks and expressions within one another."""
 STEPS = 1_000_000
 """Expressions evaluated, loop iterations, and elements of the lists made."""
 OPERATIONS = 100_000
 INTEGER_BITS = 128
 LENGTH = 100_000
-"""Of a string, or of a list with the lists in it."""
+"""Of a string, or of a list with the lists and strings in it."""

@@ -12,8 +12,8 @@ from fusec.compiler.fg import natives, syntax
 from fusec.compiler.fg.builtins import builtin_scope
 from fusec.compiler.fg.diagnostics import SourceError
 from fusec.compiler.fg.interpreter import Interpreter, Returned
+from fusec.compiler.fg.loader import standard_library
 from fusec.compiler.fg.objects import Closure, Object, Scope
-from fusec.compiler.fg.parser import standard_library
 from fusec.compiler.fg.signature import declare_inputs
 from fusec.compiler.fg.syntax import Source
 from fusec.compiler.weights import Weights, WeightSource, open_weights

@@ -9,7 +9,7 @@ from typing import Any, Union, get_args, get_origin
 from fusec.compiler.builder import elementwise
 from fusec.compiler.builder.core import MAX_RANK, Builder, BuildError, Value, ensure
 from fusec.compiler.fg.diagnostics import suggestion
-from fusec.compiler.fg.objects import Native, Object, describe
+from fusec.compiler.fg.objects import Native, Object, Slice, describe
 from fusec.dialects.index import Expr
 from fusec.dtypes import DType, Number
 
@@ -21,7 +21,7 @@ _NOUNS: dict[Any, tuple[str, str]] = {
     bool: ("true or false", "truth values"),
     str: ("a string", "strings"),
     DType: ("a type", "types"),
-    slice: ("a slice", "slices"),
+    Slice: ("a slice", "slices"),
     EllipsisType: ("'...'", "'...'"),
     NoneType: ("None", "None"),
 }

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from types import EllipsisType
 from typing import Any, TypeAlias
 
-from fusec.compiler.builder.core import Value
+from fusec.compiler.builder.core import MAX_RANK, Value
+from fusec.compiler.builder.elementwise import Operand
 from fusec.compiler.fg import syntax
 from fusec.dialects.index import Expr
 from fusec.dtypes import DType
@@ -35,11 +36,15 @@ class Native:
     function: Callable[..., Any]
 
 
+@dataclass(frozen=True)
+class Slice:
+    bounds: tuple[Object, ...]
+    """The start, the stop and the step."""
+
+
 Function: TypeAlias = Closure | Native
-Object: TypeAlias = (
-    "Value | bool | int | float | Expr | str | DType | Function | tuple[Object, ...]"
-    " | slice | EllipsisType | None"
-)
+_Subscript: TypeAlias = Slice | EllipsisType | None
+Object: TypeAlias = Operand | str | DType | Function | tuple["Object", ...] | _Subscript
 """A list is a tuple, and a size that depends on named dimensions is an `Expr`."""
 
 
@@ -63,27 +68,30 @@ class Scope:
         return {name: value for scope in self.chain() for name, value in scope.names.items()}
 
 
-def weigh(value: Object, limit: int) -> int:
-    """The elements of a list and of the lists in it, counted no further than just past `limit`."""
+def length(value: Object, limit: int) -> int:
+    """The elements and characters in `value` at any depth, counted until they pass `limit`."""
     count, pending = 0, [value]
     while pending and count <= limit:
-        if isinstance(item := pending.pop(), tuple):
+        if isinstance(item := pending.pop(), tuple | str):
             count += len(item)
-            pending += item
+            pending += item if isinstance(item, tuple) else ()
     return count
 
 
-def text_of(value: Object) -> str:
-    """As it appears when interpolated."""
+def text_of(value: Object, depth: int = 0) -> str:
+    """As it appears when interpolated. A list that no shape could be is cut short."""
     match value:
         case bool():
             return str(value).lower()
         case tuple():
-            return f"[{', '.join(map(text_of, value))}]"
+            shown = [text_of(item, depth + 1) for item in value[: MAX_RANK - depth]]
+            return f"[{', '.join(shown + ['...'] * (len(shown) < len(value)))}]"
         case Closure() | Native():
             return value.name
+        case Slice():
+            return ":".join("" if bound is None else text_of(bound) for bound in value.bounds)
         case _:
-            return str(value)
+            return "..." if value is ... else str(value)
 
 
 def describe(value: Object) -> str:

@@ -13,7 +13,7 @@ from fusec.compiler.builder.elementwise import Operand
 from fusec.compiler.fg import limits
 from fusec.compiler.fg.diagnostics import suggestion
 from fusec.compiler.fg.natives import convert
-from fusec.compiler.fg.objects import Object, describe
+from fusec.compiler.fg.objects import Object, Slice, describe
 from fusec.dialects import scalar
 from fusec.dialects.index import Expr, Index
 from fusec.dtypes import Number
@@ -39,29 +39,31 @@ BINARY = {
     "^": "xor",
 }
 
-_EXACT: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-    "floordiv": operator.floordiv,
-    "mod": operator.mod,
-}
-"""What integers and sizes share."""
 
+def _sign(x: int) -> int:
+    return (x > 0) - (x < 0)
+
+
+def _invert(x: int) -> int:
+    return not x if isinstance(x, bool) else ~x
+
+
+def _python(*names: str) -> dict[str, Callable[..., Any]]:
+    return {name: getattr(operator, f"__{name}__") for name in names}
+
+
+_POLYNOMIAL = _python("add", "sub", "mul", "neg", "floordiv", "mod")
+"""What takes sizes to a size."""
+_COMPARISONS = _python("eq", "ne", "lt", "le", "gt", "ge")
 _ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    **_EXACT,
+    **_POLYNOMIAL,
+    **_COMPARISONS,
+    **_python("pow", "abs", "and", "or", "xor"),
     **dict.fromkeys(("floor", "ceil", "round"), int),
-    "pow": operator.pow,
-    "abs": abs,
-    "sign": lambda x: (x > 0) - (x < 0),
+    "sign": _sign,
+    "not": _invert,
     "maximum": max,
     "minimum": min,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": lambda x: not x if isinstance(x, bool) else ~x,
-    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
 }
 
 
@@ -105,6 +107,8 @@ def compute(builder: Builder, name: str, *operands: Operand) -> Operand:
         sizes = [each for each in operands if isinstance(each, int | Expr)]
         if len(sizes) == len(operands) and (known := _on_sizes(builder, name, *sizes)) is not None:
             return known
+        if name == "pow" and isinstance(operands[1], int):
+            operands = first, float(operands[1])
         operands = (elementwise.literal(builder, first), *operands[1:])
     if name in ("floor", "ceil", "round") and elementwise.natural_type(first).is_integer:
         return first
@@ -134,8 +138,8 @@ def _on_sizes(builder: Builder, name: str, left: Index, right: Index = 0) -> Ind
         ensure(right != 0, "division by zero")
         if isinstance(right, Expr):
             builder.require(right, f"the divisor {right} is negative")
-    if name in _EXACT:
-        return checked_size(-left if name == "neg" else _EXACT[name](left + 0, right + 0))
+    if name in _POLYNOMIAL:
+        return checked_size(-left if name == "neg" else _POLYNOMIAL[name](left, right))
     if name == "pow" and isinstance(right, int) and 0 <= right <= 8:
         result: Index = 1
         for _ in range(right):
@@ -145,14 +149,14 @@ def _on_sizes(builder: Builder, name: str, left: Index, right: Index = 0) -> Ind
         return checked_size(
             (builder.minimum if name == "minimum" else builder.maximum)(left, right)
         )
-    if name in scalar.SCALAR_OPS and scalar.SCALAR_OPS[name].predicate and name in _ON_INTEGERS:
+    if name in _COMPARISONS:
         gap = left - right
         ruled_out = {
             -1: builder.proves(gap),
             0: builder.proves(gap - 1) or builder.proves(-gap - 1),
             1: builder.proves(-gap),
         }
-        answers = {_ON_INTEGERS[name](sign, 0) for sign in ruled_out if not ruled_out[sign]}
+        answers = {_COMPARISONS[name](sign, 0) for sign in ruled_out if not ruled_out[sign]}
         return answers.pop() if len(answers) == 1 else None
     return None
 
@@ -163,26 +167,21 @@ def subscript(builder: Builder, subject: Object, *items: Object) -> Object:
     if not isinstance(subject, tuple):
         raise BuildError(f"{describe(subject)} has no elements")
     ensure(len(items) == 1, f"{describe(subject)} takes one index")
-    item = convert(builder, items[0], int | slice, "the index of a list")
-    if isinstance(item, int):
-        count = len(subject)
-        ensure(-count <= item < count, f"index {item} is out of range for a list of {count}")
-        return subject[item]
-    bounds = [
-        convert(builder, x, int | None, "a bound") for x in (item.start, item.stop, item.step)
-    ]
-    ensure(item.step != 0, "the step of a slice is zero")
-    return subject[slice(*bounds)]
+    if isinstance(item := items[0], Slice):
+        start, stop, step = (convert(builder, x, int | None, "a bound") for x in item.bounds)
+        ensure(step != 0, "the step of a slice is zero")
+        return subject[start:stop:step]
+    position: int = convert(builder, item, int, "the index of a list")
+    count = len(subject)
+    ensure(-count <= position < count, f"index {position} is out of range for a list of {count}")
+    return subject[position]
 
 
 def _tensor_index(builder: Builder, item: Object) -> indexing.Subscript:
-    if isinstance(item, slice):
-        start, stop = (
-            convert(builder, bound, int | Expr | None, "a bound")
-            for bound in (item.start, item.stop)
-        )
-        return indexing.Slice(start, stop, convert(builder, item.step, int | None, "a step"))
-    return convert(builder, item, int | Expr | slice | Value | EllipsisType | None, "an index")
+    if not isinstance(item, Slice):
+        return convert(builder, item, Index | Slice | Value | EllipsisType | None, "an index")
+    start, stop = (convert(builder, bound, Index | None, "a bound") for bound in item.bounds[:2])
+    return indexing.Slice(start, stop, convert(builder, item.bounds[2], int | None, "a step"))
 
 
 _ATTRIBUTES: dict[str, Callable[[Value], Object]] = {

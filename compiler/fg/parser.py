@@ -1,8 +1,7 @@
-"""Text to syntax tree, following imports."""
+"""Text to syntax tree."""
 
 import ast
 import math
-import os
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache, reduce
@@ -10,13 +9,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken, v_args
-from lark.visitors import Transformer_NonRecursive, VisitError
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from fusec.compiler.fg import lexer, limits, syntax
-from fusec.compiler.fg.diagnostics import File, Place, SourceError, suggestion
-from fusec.compiler.fg.syntax import Expression, Source, Statement, Target
-from fusec.errors import FusecError
+from fusec.compiler.fg.diagnostics import Place, SourceError, suggestion
+from fusec.compiler.fg.syntax import Expression, Statement, Target
 
 _KEYWORD_VALUES = {"true": True, "false": False, "None": None, "...": ...}
 _STRING_PIECE = re.compile(
@@ -24,75 +21,10 @@ _STRING_PIECE = re.compile(
 )
 
 
-def parse(text: str, filename: str = "<string>") -> Source:
-    """Parse `.fg` text. Its imports and weights are relative to the current directory."""
-    return _Loader().parse(text, filename, Path())
-
-
-def read(path: str | os.PathLike[str]) -> Source:
-    """Parse a `.fg` file. Its imports and weights are relative to its folder."""
-    return _Loader().read(Path(path))
-
-
-@cache
-def standard_library() -> Source:
-    return parse(_resource("std.fg"), "std.fg")
-
-
-def _resource(name: str) -> str:
-    return (files("fusec.compiler.fg") / name).read_text(encoding="utf-8")
-
-
 @cache
 def _lark() -> Lark:
-    return Lark(_resource("grammar.lark"), parser="lalr", lexer="basic")
-
-
-class _Loader:
-    """Reads each file once, however often it is imported."""
-
-    def __init__(self) -> None:
-        self._sources: dict[str, Source] = {}
-        self._reading: dict[str, Path] = {}
-
-    def read(self, path: Path) -> Source:
-        try:
-            with path.open(encoding="utf-8") as stream:
-                text = stream.read(limits.SOURCE_CHARACTERS + 1)
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", "it is not UTF-8 text")
-            raise FusecError(f"cannot read {path}: {reason}") from error
-        identity = os.path.realpath(path)
-        if identity in self._reading:
-            cycle = list(self._reading.values())[list(self._reading).index(identity) :]
-            raise FusecError(f"imports form a cycle: {' -> '.join(map(str, [*cycle, path]))}")
-        if len(self._reading) > limits.IMPORT_DEPTH:
-            raise FusecError(f"imports nest deeper than the limit of {limits.IMPORT_DEPTH}")
-        if identity not in self._sources:
-            self._reading[identity] = path
-            self._sources[identity] = self.parse(text, str(path), path.parent)
-            del self._reading[identity]
-        return self._sources[identity]
-
-    def parse(self, text: str, filename: str, folder: Path) -> Source:
-        too_long = len(text) > limits.SOURCE_CHARACTERS
-        text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-        start = Place(File(filename, text.split("\n")), 1, 1)
-        if too_long:
-            message = (
-                f"the source is longer than the limit of {limits.SOURCE_CHARACTERS} characters"
-            )
-            raise SourceError(start, message)
-        source = Source(start, _TreeBuilder(start, folder).parse(text), {})
-        for each in source.declarations:
-            if isinstance(each, syntax.Import) and each.path not in source.imports:
-                try:
-                    source.imports[each.path] = self.read(each.path)
-                except SourceError:
-                    raise
-                except FusecError as error:
-                    raise SourceError(each.place, str(error)) from error
-        return source
+    grammar = (files("fusec.compiler.fg") / "grammar.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", lexer="basic")
 
 
 def _unexpected(token: Token, expected: set[str]) -> str:
@@ -137,12 +69,10 @@ def _check_distinct(kind: str, named: Iterable[tuple[Place, str]]) -> None:
         seen.add(name)
 
 
-@v_args(inline=True)
-class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
-    """Parses text that begins at `start`. Each method below `parse` builds one rule's node."""
+class Parser:
+    """Parses text that begins at `start`. A method named after a rule builds that rule's node."""
 
     def __init__(self, start: Place, folder: Path) -> None:
-        super().__init__(visit_tokens=False)
         self._start, self._folder = start, folder
 
     def _at(self, line: int, column: int) -> Place:
@@ -152,24 +82,34 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return self._at(token.line or 1, token.column or 1)
 
     def parse(self, text: str, *prefix: Token) -> Any:
-        parser = _lark().parse_interactive("")  # pyright: ignore[reportUnknownMemberType]
-        token = None
+        lark: Any = _lark()
         try:
-            for token in (*prefix, *lexer.significant(_lark().lex(text), self._place)):
-                parser.feed_token(token)
-            tree: Tree[Token] = parser.feed_eof(token)  # pyright: ignore[reportUnknownMemberType]
-            return self.transform(tree)
+            tokens = [*prefix, *lexer.significant(lark.lex(text), self._place)]
         except UnexpectedCharacters as error:
-            char = text[error.pos_in_stream or 0]
+            found = text[error.pos_in_stream or 0]
             message = (
-                "the string does not end" if char in "'\"" else f"unexpected character {char!r}"
+                "the string does not end" if found in "'\"" else f"unexpected character {found!r}"
             )
             raise SourceError(self._at(error.line, error.column), message) from None
-        except UnexpectedToken as error:
-            message = _unexpected(error.token, parser.accepts() or set(error.expected))
-            raise SourceError(self._place(error.token), message) from None
-        except VisitError as error:
-            raise error.orig_exc from None
+        parser = lark.parse_interactive("")
+        end = Token("$END", "", line=text.count("\n") + 1, column=len(text) - text.rfind("\n"))
+        tree = None
+        for token in (*tokens, end):
+            try:
+                tree = parser.feed_token(token)
+            except UnexpectedToken:
+                raise SourceError(
+                    self._place(token), _unexpected(token, parser.accepts())
+                ) from None
+        return self._build(tree)
+
+    def _build(self, tree: Any) -> Any:
+        """Bottom up and without recursion, since a long sum makes a deep tree."""
+        built: dict[int, Any] = {}
+        for node in tree.iter_subtrees():
+            children = (built.pop(id(child), child) for child in node.children)
+            built[id(node)] = getattr(self, node.data)(*children)
+        return built[id(tree)]
 
     def _all(self, *children: Any) -> list[Any]:
         return list(children)
@@ -272,7 +212,7 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         for piece in _STRING_PIECE.finditer(token, 1, len(token) - 1):
             here = place._replace(column=place.column + piece.start())
             if piece["code"] is not None:
-                inner = _TreeBuilder(here._replace(column=here.column + 1), self._folder)
+                inner = Parser(here._replace(column=here.column + 1), self._folder)
                 codes.append(inner.parse(piece["code"], Token("_EMBEDDED", "")))
                 texts.append("")
             elif piece[0] in "{}":

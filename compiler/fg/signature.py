@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 
 from fusec.compiler.builder import views
-from fusec.compiler.builder.core import BuildError, checked_size
+from fusec.compiler.builder.core import checked_size
 from fusec.compiler.fg import natives, syntax
 from fusec.compiler.fg.diagnostics import SourceError, suggestion
 from fusec.compiler.fg.interpreter import Interpreter
@@ -33,15 +33,16 @@ def declare_inputs(
         return interpreter.perform(node.place, "dimension", natives.convert, *arguments)
 
     shapes = [tuple(map(extent_of, each.shape)) for each in graph.inputs]
-    measured, solved = _solve(shapes, names)
+    measured, solved = _solve(shapes, {name: names[name] for name in names if name not in fixed})
     dims.names |= {dim.name: value for dim, value in solved.items()}
 
-    def declare(node: syntax.Input, shape: Shape) -> None:
+    def declare(node: syntax.Input, dtype: DType, shape: Shape) -> None:
         declared = tuple(checked_size(index.substitute(extent, solved)) for extent in shape)
         passed = tuple(measured.get(old, new) for old, new in zip(shape, declared, strict=True))
-        for dim in sorted(solved.keys() & {s for x in shape for s in index.symbols(x)}, key=str):
-            builder.require(solved[dim], f"'{node.name}' is too short: {dim} would be negative")
-        value = builder.input(node.name, _dtype(node.dtype), views.checked_shape(builder, passed))
+        for dim, size in solved.items():
+            if any(dim in index.symbols(extent) for extent in shape):
+                builder.require(size, f"the shape of '{node.name}' makes {dim} negative")
+        value = builder.input(node.name, dtype, views.checked_shape(builder, passed))
         problem = f"the shape of '{node.name}' does not have the form {list(shape)}"
         body.names[node.name] = views.conform(value, declared, problem)
 
@@ -49,16 +50,16 @@ def declare_inputs(
     for node, shape in zip(graph.inputs, shapes, strict=True):
         if node.name in names:
             raise SourceError(node.place, f"'{node.name}' names both an input and a dimension")
-        interpreter.perform(node.place, "input", declare, node, shape)
+        interpreter.perform(node.place, "input", declare, node, _dtype(node.dtype, file), shape)
     return body
 
 
-def _dtype(node: syntax.Name) -> DType:
-    types = [dtype.value for dtype in DType]
-    if node.name not in types:
-        hint = suggestion(node.name, types) or f"; the types are {' '.join(types)}"
-        raise BuildError(f"unknown type '{node.name}'{hint}")
-    return DType(node.name)
+def _dtype(node: syntax.Name, file: Scope) -> DType:
+    for meaning in file.meanings(node.name):
+        if isinstance(meaning, DType):
+            return meaning
+    hint = suggestion(node.name, DType) or f"; the types are {' '.join(DType)}"
+    raise SourceError(node.place, f"unknown type '{node.name}'{hint}")
 
 
 def _dimension_names(graph: syntax.Graph, file: Scope) -> dict[str, syntax.Name]:
@@ -106,8 +107,7 @@ def _solve(
     Returns the new name of each such axis, and the value of each such dimension.
     """
     extents = [extent for shape in shapes for extent in shape]
-    used = {symbol for extent in extents for symbol in index.symbols(extent)}
-    unknown = [Dim(name) for name in names if Dim(name) in used and Dim(name) not in extents]
+    unknown = [Dim(name) for name in names if Dim(name) not in extents]
     measured: dict[Index, Index] = {}
     solved: dict[Dim, Index] = {}
     while unknown:
@@ -115,7 +115,7 @@ def _solve(
             (dim, extent, slope)
             for dim in unknown
             for extent in extents
-            if index.symbols(extent).intersection(unknown) == {dim}
+            if [each for each in unknown if each in index.symbols(extent)] == [dim]
             and isinstance(slope := index.stride(extent, dim), int)
         )
         if (found := next(solvable, None)) is None:
