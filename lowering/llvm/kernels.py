@@ -22,6 +22,8 @@ from fusec.lowering.llvm.vectors import Vector
 from fusec.lowering.llvm.writer import Function, Module, Value, Values
 
 _PARAMETERS = "ptr %buffers, ptr %dims, i64 %task, ptr %scratch, ptr %status"
+_CHAINS = 4
+"""How many pieces of a vector go through a formula side by side. More would spill."""
 
 
 class KernelWriter:
@@ -103,7 +105,10 @@ class KernelWriter:
         )
 
     def _apply(self, op: kernel.ApplyOp) -> Vector:
-        return tuple(map(OPERATIONS[op.op.data], *(self._values[each] for each in op.operands)))
+        cases = list(zip(*(self._values[each] for each in op.operands), strict=True))
+        groups = (cases[start : start + _CHAINS] for start in range(0, len(cases), _CHAINS))
+        formula = OPERATIONS[op.op.data]
+        return tuple(each for group in groups for each in self._function.interleave(formula, group))
 
     def _cast(self, op: kernel.CastOp) -> Vector:
         return tuple(cast(piece, op.lanes.dtype) for piece in self._values[op.input])

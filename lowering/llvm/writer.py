@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
+from itertools import pairwise, zip_longest
 from typing import TypeAlias
 
 from fusec.dtypes import DType, Number
@@ -69,6 +70,22 @@ class Function:
         """A pointer to room for any scalar."""
         self._slots[name] = f"  %{name} = alloca i64"
         return f"%{name}"
+
+    def interleave(self, formula: Callable[..., Value], cases: Sequence[Values]) -> list[Value]:
+        """Applies a formula to several sets of operands, taking an instruction of each in turn.
+
+        A long formula is a chain of latencies, and a core looks too few instructions ahead to
+        overlap whole chains by itself.
+        """
+        block, marks = self._block, [len(self._lines)]
+        results: list[Value] = []
+        for operands in cases:
+            results.append(formula(*operands))
+            marks.append(len(self._lines))
+        if self._block == block:
+            chains = [self._lines[start:stop] for start, stop in pairwise(marks)]
+            self._lines[marks[0] :] = [line for row in zip_longest(*chains) for line in row if line]
+        return results
 
     def branch(
         self,
