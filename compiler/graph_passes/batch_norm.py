@@ -110,7 +110,7 @@ def _scaled(op: Contraction, scale: Array, step: TensorOp, rewriter: Rewriter) -
             continue
         scaled = np.multiply(weights, factors, out=np.empty_like(weights, subok=False))
         if np.isfinite(scaled).all():
-            copy = op.clone()
+            copy = op.clone(clone_name_hints=False)
             copy.operands[position] = rewriter.weight(scaled, op)
             return rewriter.build(copy, op, step)
     return None

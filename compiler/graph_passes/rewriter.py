@@ -35,19 +35,18 @@ class Rewriter:
     def sweep(self, rule: Rule, statistics: Statistics) -> None:
         """Apply `rule` to each operation in order, and to whatever it builds."""
         originals = set(self._block.ops)
-        successors: set[Operation] = set()  # New operations that stand for an original one.
         op = self._block.first_op
         while op is not None:
             following = op.next_op
             if isinstance(op, TensorOp) and (value := rule(op, self)) is not None:
-                if self._built and (op in originals or op in successors):
-                    successors.add(self._built[-1])
                 following = next(iter(self._built), following)
                 self._replace(op, value)
             op = following
         remaining = set(self._block.ops)
-        statistics.nodes_modified += len(successors & remaining)
-        statistics.nodes_removed += len(originals - remaining) - len(successors & remaining)
+        gone, new = len(originals - remaining), len(remaining - originals)
+        # An operation that has a new one in its place is modified, not removed.
+        statistics.nodes_modified += min(gone, new)
+        statistics.nodes_removed += gone - min(gone, new)
 
     def data(self, value: SSAValue) -> Array | None:
         """The elements of a weight, if it is one and they are at hand."""

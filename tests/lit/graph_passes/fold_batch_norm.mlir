@@ -2,7 +2,7 @@
 // RUN: fusec-opt %s -p fold-batch-norm --weights %t.npz --split-input-file --stats 2>%t | filecheck %s
 // RUN: filecheck %s --check-prefix=STATS < %t
 
-// STATS: fold-batch-norm: 3 fused, 2 modified, 5 removed
+// STATS: fold-batch-norm: 3 fused, 4 modified, 3 removed
 // CHECK: @spelled_out(
 func.func @spelled_out(%x: !graph.tensor<f32[n, 2, 5]>) -> !graph.tensor<f32[n, 3, 5]> {
   // CHECK-NEXT: [[W:%[0-9]+]] = graph.weight() {{.*}} : f32[3, 2, 1]

@@ -67,7 +67,7 @@ func.func @no_growth() -> (!graph.tensor<f32[256, 256]>, !graph.tensor<f32[2, 3,
 // Nothing is known of a weight without data, or of a place that moves with `n`.
 // CHECK: @unknown(
 func.func @unknown() -> (!graph.tensor<f32[2]>, !graph.tensor<f32[1, 4]>) {
-  // CHECK-NEXT: graph.require() {nonnegative = -n + 2
+  // CHECK-NEXT: graph.require() {nonnegative = 2 - n
   // CHECK: %neg = graph.map(%absent)
   // CHECK: %row = graph.slice(%w)
   graph.require() {nonnegative = n * 2, message = "always true"}

@@ -38,8 +38,8 @@ func.func @false_identities(%x: !graph.tensor<f32[n]>) -> !graph.tensor<f32[n]> 
 
 // CHECK: @identity_that_broadcasts(
 func.func @identity_that_broadcasts(%x: !graph.tensor<i32[4]>, %y: !graph.tensor<i32[2, 4]>) -> !graph.tensor<i32[2, 4]> {
-  // CHECK-NEXT: %a = graph.broadcast(%x) : i32[2, 4]
-  // CHECK-NEXT: func.return %a
+  // CHECK-NEXT: %b = graph.broadcast(%x) : i32[2, 4]
+  // CHECK-NEXT: func.return %b
   %zero = graph.full() {value = 0} : i32[2, 1]
   %false = graph.full() {value = false} : bool[]
   %a = graph.map(%x, %zero) {op = "add"} : i32[2, 4]
