@@ -7,5 +7,6 @@ from xdsl.ir import Dialect
 
 from fusec.dialects.graph import Graph
 from fusec.dialects.kernel import Kernel
+from fusec.dialects.nest import NestDialect
 
-DIALECTS: tuple[Dialect, ...] = (Builtin, Func, Scf, Graph, Kernel)
+DIALECTS: tuple[Dialect, ...] = (Builtin, Func, Scf, Graph, NestDialect, Kernel)

@@ -1,0 +1,1 @@
+"""From the graph dialect to fused kernels of the nest dialect, for any target."""

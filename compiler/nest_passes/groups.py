@@ -1,0 +1,135 @@
+"""Groups of nests that could run as one kernel: when that is legal, and when it pays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from xdsl.ir import SSAValue
+
+from fusec.dialects import term
+from fusec.dialects.analysis import Contraction, is_constant, is_weight, typical, volume, work
+from fusec.dialects.index import Axis, Index, total
+from fusec.dialects.nest import ComputeOp
+from fusec.dialects.target import Target
+from fusec.dialects.term import Axes, Read, Sweep
+
+MOST_STAGES = 32
+ENOUGH_ROWS = 8
+SMALL_WORK = 200_000
+"""Scalar instructions that one thread gets through before others could help."""
+SHORT_SIDE = 256
+"""A matrix with a side this short is cheap to pack again for each tile of rows."""
+
+Pairs = list[tuple[int, int]]
+"""Positions of shared axes in two groups that stand for the same rows."""
+
+
+@dataclass(eq=False)
+class Group:
+    rows: dict[ComputeOp, Axes]
+    """For each stage, those of its axes that are shared. They correspond by position."""
+
+    @staticmethod
+    def of(op: ComputeOp) -> Group:
+        return Group({op: op.nest.axes})
+
+    @property
+    def shared(self) -> Axes:
+        return next(iter(self.rows.values()))
+
+    @cached_property
+    def work(self) -> Index:
+        return total(work(op.nest) for op in self.rows)
+
+    @cached_property
+    def touched(self) -> dict[SSAValue, int]:
+        """Typical bytes of each tensor that it reads or writes, weights aside."""
+        sizes = {op.result: typical(op.tensor.bytes) for op in self.rows}
+        for read in (read for op in self.rows for read in op.nest.reads if not is_weight(read)):
+            sizes[read.value] = typical(read.tensor.bytes)
+        return sizes
+
+    @cached_property
+    def has_contraction(self) -> bool:
+        return any(Contraction.match(op.nest) for op in self.rows)
+
+    def reads(self) -> Iterable[tuple[ComputeOp, Read]]:
+        return ((op, read) for op in self.rows for read in op.nest.reads)
+
+    def rows_read_from(self, producer: Group) -> Pairs:
+        """The shared axes along which every read of `producer` stays at its own position."""
+        pairs = _same_extents(self, producer)
+        for op, read in self.reads():
+            source = read.value.owner
+            if isinstance(source, ComputeOp) and source in producer.rows:
+                point = source.nest.coordinates(read.indices)
+                theirs = producer.rows[source]
+                pairs = [(a, b) for a, b in pairs if point[theirs[b]] is self.rows[op][a]]
+        return _one_to_one(pairs)
+
+    def rows_beside(self, sibling: Group, source: SSAValue) -> Pairs:
+        """The shared axes along which both groups walk the same dimensions of `source`."""
+        mine, theirs = self._rows_by_dimension(source), sibling._rows_by_dimension(source)
+        pairs = [(mine[dim], theirs[dim]) for dim in mine if dim in theirs]
+        return _one_to_one([pair for pair in pairs if pair in _same_extents(self, sibling)])
+
+    def _rows_by_dimension(self, source: SSAValue) -> dict[int, int]:
+        op, read = next((op, read) for op, read in self.reads() if read.value is source)
+        shared = self.rows[op]
+        return {dim: shared.index(i) for dim, i in enumerate(read.indices) if i in shared}
+
+    def joined(self, other: Group, pairs: Pairs) -> Group:
+        rows = {op: tuple(axes[b] for _, b in pairs) for op, axes in other.rows.items()}
+        rows |= {op: tuple(axes[a] for a, _ in pairs) for op, axes in self.rows.items()}
+        return Group(rows)
+
+
+def _same_extents(first: Group, second: Group) -> Pairs:
+    return [
+        (a, b)
+        for b, theirs in enumerate(second.shared)
+        for a, mine in enumerate(first.shared)
+        if mine.extent == theirs.extent
+    ]
+
+
+def _one_to_one(pairs: Pairs) -> Pairs:
+    by_first = {a: b for a, b in reversed(pairs)}
+    return [(a, b) for b, a in sorted({b: a for a, b in by_first.items()}.items())]
+
+
+def pays(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
+    """Whether the bytes that stay in cache are worth the freedom that the loops lose."""
+    if len(joined.rows) > MOST_STAGES or any(isinstance(op.nest.body, Sweep) for op in joined.rows):
+        return False
+    if isinstance(joined.work, int) and joined.work <= SMALL_WORK:
+        return True
+    rows = typical(volume(joined.shared))
+    if rows == 1 or (rows < ENOUGH_ROWS and typical(joined.work) > rows * SMALL_WORK):
+        return False
+    first, second = (part.touched for part in parts)
+    kept = max((size for value, size in first.items() if value in second), default=0)
+    for part in parts:
+        largest = max(part.touched[op.result] for op in part.rows)
+        if len(part.shared) > len(joined.shared) and 8 * kept < largest:
+            return False
+    contractions = {op: found for op in joined.rows if (found := Contraction.match(op.nest))}
+    return all(
+        _keeps_reuse(each, set(joined.rows[op]), len(contractions) == 1, target)
+        for op, each in contractions.items()
+    )
+
+
+def _keeps_reuse(contraction: Contraction, shared: set[Axis], alone: bool, target: Target) -> bool:
+    if not shared.issuperset(contraction.down):
+        return False
+    if alone and contraction.across in shared:
+        return True
+    # Each task takes all columns for a few rows, and so goes through the whole column operand.
+    if is_constant(contraction.column):
+        size = sum(typical(read.tensor.bytes) for read in term.reads(contraction.column))
+        return size <= target.l2_bytes // 4
+    sides = volume(contraction.depth), contraction.across.extent
+    return min(map(typical, sides)) <= SHORT_SIDE

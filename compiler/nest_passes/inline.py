@@ -1,0 +1,200 @@
+"""Fusion, first half: which tensors are computed where they are used, and never stored.
+
+One decision is made for each producer, consumers first, so every place that would evaluate it is
+known. Inlining saves writing and reading the tensor, and costs whatever work it repeats.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import SSAValue
+
+from fusec.compiler.nest_passes.split import affine_after_splits
+from fusec.dialects import term
+from fusec.dialects.analysis import Contraction, computes_of, cost, typical, volume
+from fusec.dialects.attributes import Size, tensor_of
+from fusec.dialects.base import merge_locations
+from fusec.dialects.graph import model_of, outputs_of
+from fusec.dialects.index import Axis, divisions, total
+from fusec.dialects.nest import ComputeOp
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.term import Axes, Change, Guard, Lookup, Read, Reduce, Sweep, Term
+
+ROUND_TRIP_COST = 3
+"""Writing a byte and reading it back, in scalar instructions."""
+PACKINGS = 2
+"""How often a contraction is assumed to evaluate each element of an operand."""
+LARGEST_TERM = 192
+MOST_DIVISIONS = 24
+
+
+@dataclass(eq=False)
+class _Root:
+    """A tensor that is stored, and what has been inlined into it."""
+
+    op: ComputeOp
+    size: int
+    has_loop: bool
+    inlined: dict[ComputeOp, None] = field(default_factory=dict[ComputeOp, None])
+
+
+@dataclass(frozen=True)
+class _Context:
+    """Where in a root something is evaluated."""
+
+    root: _Root
+    loops: Axes
+    conditional: bool = False
+    looped: bool = False
+    contracted: bool = False
+
+    def evaluations(self, read: Read) -> int:
+        if self.contracted:
+            return PACKINGS * typical(volume(read.axes))
+        return typical(volume(self.loops))
+
+
+_Uses = dict[tuple[Read, _Context], None]
+
+
+@dataclass(frozen=True)
+class Inline(Pass):
+    name = "inline"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        ops = computes_of(module)
+        inliner = _Inliner(ops, set(outputs_of(model_of(module)).values()))
+        for op in reversed(ops):
+            inliner.decide(op)
+        inliner.rewrite(ops, statistics)
+
+
+def _is_view(op: ComputeOp) -> bool:
+    return not any(
+        isinstance(node, term.Apply | term.Cast | Reduce | Sweep | Lookup) for node in op.nest.nodes
+    )
+
+
+class _Inliner:
+    def __init__(self, ops: list[ComputeOp], outputs: set[SSAValue]) -> None:
+        self.outputs = outputs
+        self.uses: dict[SSAValue, _Uses] = defaultdict(dict)
+        self.instances: dict[SSAValue, dict[Read, Term]] = defaultdict(dict)
+        self.roots: dict[ComputeOp, _Root] = {}
+        self.fresh = count()
+        self.epilogues: set[SSAValue] = set()
+        """Tensors that can be finished along with a reduction, and stored in place of it."""
+        self.costs: dict[SSAValue, int] = {}
+        """Of one element, with everything upstream of it inlined that could be."""
+        reduced = {read.value for op in ops if (r := op.nest.reduction) for read in term.reads(r)}
+        for op in ops:
+            follows = any(
+                source in self.epilogues
+                and source not in reduced
+                and typical(tensor_of(source).size) >= typical(op.tensor.size)
+                for source in op.operands
+            )
+            if op.nest.reduction or follows:
+                self.epilogues.add(op.result)
+            inlinable = [x for x in op.operands if x in self.costs and x not in self.epilogues]
+            upstream = sum(self.costs[source] - 1 for source in inlinable)
+            self.costs[op.result] = min(cost(op.nest.body) + upstream, LARGEST_TERM)
+
+    def decide(self, op: ComputeOp) -> None:
+        uses = self.uses.pop(op.result, {})
+        inlined = self._pays(op, uses) and self._fits(op, uses)
+        for read, context in uses if inlined else ():
+            context.root.size += len(op.nest.nodes) - 1 or 1
+            context.root.has_loop |= op.nest.reduction is not None
+            context.root.inlined[op] = None
+            self._record(self._instance(op, read), context, op)
+        if op.result in self.outputs or (uses and not inlined):
+            has_loop = op.nest.reduction is not None or isinstance(op.nest.body, Sweep)
+            root = self.roots[op] = _Root(op, len(op.nest.nodes), has_loop)
+            self._record(op.nest.body, _Context(root, op.nest.axes), op)
+
+    def _pays(self, op: ComputeOp, uses: _Uses) -> bool:
+        if _is_view(op):
+            return True
+        if op.result in self.outputs or isinstance(op.nest.body, Sweep):
+            return False
+        size = typical(op.tensor.size)
+        repeats = sum(context.evaluations(read) for read, context in uses) / size - 1
+        if op.nest.reduction:
+            return len(uses) == 1 and repeats <= 0 and _can_hold_reduction(*next(iter(uses)))
+        if op.result in self.epilogues:
+            return repeats <= 0 and not any(context.looped for _, context in uses)
+        return repeats * self.costs[op.result] <= ROUND_TRIP_COST * op.tensor.dtype.bytes
+
+    def _fits(self, op: ComputeOp, uses: _Uses) -> bool:
+        growth: dict[_Root, int] = defaultdict(int)
+        for read, context in uses:
+            growth[context.root] += len(op.nest.nodes)
+            if sum(len(divisions(index)) for index in read.indices) > MOST_DIVISIONS:
+                return False
+        return all(root.size + extra <= LARGEST_TERM for root, extra in growth.items())
+
+    def _instance(self, op: ComputeOp, read: Read) -> Term:
+        """The producer's term at the indices of `read`."""
+        instances, nest = self.instances[op.result], op.nest
+        if read not in instances:
+            fresh = {axis: Axis(f"b{next(self.fresh)}", axis.extent) for axis in nest.bound}
+            moved = {a: i for a, i in nest.coordinates(read.indices).items() if a is not i}
+            change = Change({**moved, **fresh}, {old: (new,) for old, new in fresh.items()})
+            instances[read] = change.of_term(nest.body)
+        return instances[read]
+
+    def _record(self, root: Term, context: _Context, op: ComputeOp) -> None:
+        """Note each read in a term of `op` as a use of its source."""
+        pending, seen = [(root, context)], {(root, context)}
+        while pending:
+            node, context = pending.pop()
+            if isinstance(node, Read):
+                self.uses[node.value][node, context] = None
+            elif isinstance(node, Guard | Lookup):
+                context = replace(context, conditional=True)
+            elif isinstance(node, Reduce):
+                contracted = Contraction.match(op.nest) is not None
+                loops = context.loops + node.binds
+                context = replace(context, loops=loops, looped=True, contracted=contracted)
+            elif isinstance(node, Sweep):
+                # A sort evaluates its operand at every comparison.
+                passes = (node.step,) if node.kind == "argsort" else ()
+                context = replace(context, loops=context.loops + passes, looped=True)
+            for child in node.children:
+                if (child, context) not in seen:
+                    seen.add((child, context))
+                    pending.append((child, context))
+
+    def rewrite(self, ops: list[ComputeOp], statistics: Statistics) -> None:
+        expanded: dict[Term, Term] = {}
+        for op in ops:
+            for read, instance in self.instances[op.result].items():
+                expanded[read] = term.replace(instance, expanded.get)
+        locations: dict[ComputeOp, LocationAttr] = {op: op.location for op in ops}
+        counted: set[ComputeOp] = set(self.roots)
+        for op, root in self.roots.items():
+            if root.inlined:
+                op.nest = op.nest.replaced(expanded.get).canonical()
+                op.location = merge_locations(locations[x] for x in (*reversed(root.inlined), op))
+                gone = [x for x in root.inlined if x not in counted and not _is_view(x)]
+                op.saved = Size(total([op.saved.data, *(x.tensor.bytes for x in gone)]))
+                counted.update(gone)
+                statistics.nodes_modified += 1
+        statistics.nodes_fused += len({x for root in self.roots.values() for x in root.inlined})
+        for op in reversed(ops):
+            if not op.result.uses:
+                op.detach()
+                op.erase()
+                statistics.nodes_removed += 1
+
+
+def _can_hold_reduction(read: Read, context: _Context) -> bool:
+    """Whether the consumer can become the reduction's epilogue."""
+    return (
+        not (context.root.has_loop or context.conditional)
+        and read.axes == set(context.loops)
+        and affine_after_splits(read.indices, context.loops)
+    )

@@ -1,0 +1,85 @@
+"""Chooses how each intermediate tensor lies in memory. Inputs and outputs stay row-major."""
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.rewriter import Rewriter
+
+from fusec.dialects import term
+from fusec.dialects.analysis import Contraction, computes_of, consumers_of, largest_read, offset
+from fusec.dialects.attributes import Tensor, TensorType
+from fusec.dialects.graph import model_of, outputs_of
+from fusec.dialects.index import Axis, Index, axes_of, estimate, round_up, stride
+from fusec.dialects.nest import ComputeOp
+from fusec.dialects.passes import Compilation, Pass, Statistics
+
+
+@dataclass(frozen=True)
+class AssignLayouts(Pass):
+    """Layouts spread from contractions, which write their columns contiguously.
+
+    Every other tensor follows its largest operand, so a network of convolutions turns channels-last
+    at its first layer and never converts back.
+    """
+
+    name = "assign-layouts"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        outputs = set(outputs_of(model_of(module)).values())
+        for op in computes_of(module):
+            if op.result not in outputs and op.tensor.rank > 1:
+                tensor = op.tensor.with_order(_for_consumers(op, _producers_order(op)))
+                tensor = _padded(op, tensor, compilation.target.lanes(tensor.dtype.bytes))
+                if tensor != op.tensor:
+                    Rewriter.replace_value_with_new_type(op.result, TensorType(tensor))
+                    statistics.nodes_modified += 1
+
+
+def _producers_order(op: ComputeOp) -> list[int]:
+    nest = op.nest
+    dims = list(range(op.tensor.rank))
+    if contraction := Contraction.match(nest):
+
+        def role(dim: int) -> tuple[bool, bool]:
+            axes = axes_of(nest.store[dim])
+            return contraction.across in axes, bool(axes) and axes.isdisjoint(contraction.row.axes)
+
+        return sorted(dims, key=role)
+    read = largest_read(nest.body)
+    distances = {
+        dim: min(steps)
+        for dim in dims
+        if read is not None
+        and (steps := [abs(estimate(s)) for s in _steps(read, axes_of(nest.store[dim])) if s != 0])
+    }
+    # Dimensions that the operand does not have keep their places.
+    by_distance = iter(sorted(distances, key=distances.__getitem__, reverse=True))
+    return [next(by_distance) if dim in distances else dim for dim in dims]
+
+
+def _steps(read: term.Read, axes: frozenset[Axis]) -> list[Index]:
+    return [stride(offset(read), axis) or 0 for axis in axes]
+
+
+def _for_consumers(op: ComputeOp, order: list[int]) -> tuple[int, ...]:
+    """Bring together the dimensions that a contraction sums over, if the innermost is one."""
+    for consumer in consumers_of(op.result):
+        contraction = Contraction.match(consumer.nest)
+        for read in term.reads(contraction.row) if contraction else ():
+            if contraction and read.value is op.result:
+                depth = set(contraction.depth)
+                summed = [
+                    bool(axes_of(index)) and axes_of(index) <= depth for index in read.indices
+                ]
+                if summed[order[-1]]:
+                    return tuple(sorted(order, key=summed.__getitem__))
+    return tuple(order)
+
+
+def _padded(op: ComputeOp, tensor: Tensor, lanes: int) -> Tensor:
+    """Start every long row on a vector boundary. Only reductions work row by row."""
+    row = tensor.memory_shape[-1]
+    by_rows = any(each.nest.reduction for each in (op, *consumers_of(op.result)))
+    if by_rows and isinstance(row, int) and row > 4 * lanes and row % lanes and tensor.size != row:
+        return replace(tensor, pitch=estimate(round_up(row, lanes)))
+    return tensor

@@ -1,0 +1,60 @@
+"""Merges axes that every access walks as one, so that loops are fewer and longer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusec.dialects.analysis import kernels_of, offset, volume
+from fusec.dialects.index import Axis, Index, stride
+from fusec.dialects.nest import AxesAttr, ComputeOp, is_shared
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.term import Axes, Change, Read, Sweep
+
+
+@dataclass(frozen=True)
+class MergeAxes(Pass):
+    name = "merge-axes"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for kernel in kernels_of(module):
+            stages = kernel.stages
+            before = [op.definition for op in stages]
+            while change := _merge(stages, kernel.axes.data):
+                kernel.axes = AxesAttr(change.of_axes(kernel.axes.data))
+            for op in stages:
+                while not isinstance(op.nest.body, Sweep) and (
+                    _merge([op], tuple(axis for axis in op.nest.axes if not is_shared(axis)))
+                    or _merge([op], op.nest.reduced)
+                ):
+                    op.nest = op.nest.canonical()
+            statistics.nodes_modified += sum(
+                op.definition is not old for op, old in zip(stages, before, strict=True)
+            )
+
+
+def _expressions(op: ComputeOp) -> Iterator[Index]:
+    yield op.tensor.offset(op.nest.store)
+    for node in op.nest.nodes:
+        yield from (offset(node),) if isinstance(node, Read) else node.indices
+
+
+def _merge(stages: Sequence[ComputeOp], axes: Axes) -> Change | None:
+    """Merge two of `axes` in all of the stages, if there are two that can be."""
+    if len(axes) < 2 or volume(axes) == 0:
+        return None
+    expressions = list(dict.fromkeys(each for op in stages for each in _expressions(op)))
+    strides = {axis: [stride(each, axis) for each in expressions] for axis in axes}
+    for outer, inner in permutations(axes, 2):
+        if all(
+            step is not None and jump == step * inner.extent
+            for jump, step in zip(strides[outer], strides[inner], strict=True)
+        ):
+            both = Axis(inner.name, outer.extent * inner.extent)
+            values = {outer: both // inner.extent, inner: both % inner.extent}
+            change = Change(values, {outer: (), inner: (both,)})
+            for op in stages:
+                op.nest = op.nest.changed(change)
+            return change
+    return None

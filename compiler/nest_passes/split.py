@@ -1,0 +1,110 @@
+"""Splits axes that are divided, so that indices are affine again, and long lone reductions."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from fusec.dialects import scalar, term
+from fusec.dialects.analysis import Contraction, computes_of, typical, volume
+from fusec.dialects.attributes import Tensor
+from fusec.dialects.index import (
+    Axis,
+    Index,
+    Shape,
+    axes_of,
+    ceil_div,
+    divisions,
+    exact_quotient,
+    nonnegative,
+    stride,
+)
+from fusec.dialects.nest import ComputeOp, Nest
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.term import Axes, Change, Read, Sweep
+
+
+def find_split(indices: Shape, axes: Axes) -> Change | None:
+    """A split of one of `axes` into two that takes it out of some division."""
+    for division in (found for index in indices for found in divisions(index)):
+        for axis in axes if not axes_of(division.right) else ():
+            inner = exact_quotient(division.right, stride(division.left, axis) or 0)
+            if inner is None or inner == 1 or not nonnegative(inner):
+                continue
+            outer = exact_quotient(axis.extent, inner)
+            if outer is not None and outer != 1:
+                high, low = Axis(axis.name + "a", outer), Axis(axis.name + "b", inner)
+                return Change({axis: high * inner + low}, {axis: (high, low)})
+    return None
+
+
+def affine_after_splits(indices: Shape, axes: Axes) -> bool:
+    while change := find_split(indices, axes):
+        indices, axes = change.of_indices(indices), change.of_axes(axes)
+    return not any(map(divisions, indices))
+
+
+@dataclass(frozen=True)
+class SplitAxes(Pass):
+    """`x[i // 32, i % 32]` becomes `x[a, b]`, which later passes can reason about."""
+
+    name = "split-axes"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for op in computes_of(module):
+            nest = op.nest
+            while not isinstance(nest.body, Sweep):
+                indices = tuple(index for node in nest.nodes for index in node.indices)
+                if not (change := find_split(indices, nest.axes + nest.reduced)):
+                    break
+                nest = nest.changed(change)
+            if nest is not op.nest:
+                op.nest = nest.canonical()
+                statistics.nodes_modified += 1
+
+
+CHUNK = 16384
+"""The elements that one part of a long reduction covers."""
+FEW_RESULTS = 16
+
+
+@dataclass(frozen=True)
+class SplitReductions(Pass):
+    """A long reduction with few results is done in parts, so that threads can share it."""
+
+    name = "split-reductions"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for op in computes_of(module):
+            if op.nest.reduction and _is_lonely(op.nest):
+                _reduce_in_parts(op, op.nest.reduction)
+                statistics.nodes_modified += 1
+
+
+def _is_lonely(nest: Nest) -> bool:
+    length: Index = volume(nest.reduced)
+    if Contraction.match(nest) or not isinstance(nest.size, int):
+        return False
+    unbounded = nest.size == 1 and not isinstance(length, int)
+    return unbounded or (nest.size < FEW_RESULTS and typical(length) >= 4 * CHUNK)
+
+
+def _reduce_in_parts(op: ComputeOp, reduction: term.Reduce) -> None:
+    nest = op.nest
+    whole = max(reduction.binds, key=lambda axis: typical(axis.extent))
+    step = max(1, CHUNK // typical(volume(a for a in reduction.binds if a is not whole)))
+    part, offset = Axis("part", ceil_div(whole.extent, step)), Axis("offset", step)
+    change = Change({whole: part * step + offset}, {whole: (offset,)})
+    neutral = term.constant(scalar.identity(reduction.kind, reduction.dtype), reduction.dtype)
+    body = term.guard(
+        [whole.extent - 1 - change.values[whole]], change.of_term(reduction.body), neutral
+    )
+    axes = (*nest.axes, part)
+    parts = ComputeOp.of(
+        Nest(axes, axes, term.reduce(reduction.kind, change.of_axes(reduction.binds), body)),
+        Tensor(reduction.dtype, tuple(axis.extent for axis in axes)),
+        op.location,
+    )
+    Rewriter.insert_op(parts, InsertPoint.before(op))
+    combined = term.reduce(reduction.kind, (part,), Read(parts.result, axes))
+    op.nest = nest.replaced(lambda node: combined if node is reduction else None).canonical()

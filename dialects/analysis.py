@@ -1,0 +1,140 @@
+"""Questions that passes ask of nests: what they cost, and whether they are contractions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from fusec.dialects import term
+from fusec.dialects.attributes import Tensor
+from fusec.dialects.graph import WeightOp, model_of
+from fusec.dialects.index import Axis, Index, Shape, estimate, product, stride
+from fusec.dialects.nest import ComputeOp, KernelOp, Nest
+from fusec.dialects.scalar import SCALAR_OPS
+from fusec.dialects.term import Apply, Axes, Read, Reduce, Sweep, Term
+
+_OTHER_COSTS = {term.Constant: 0, term.Lookup: 4, Sweep: 16}
+
+
+def computes_of(module: ModuleOp) -> list[ComputeOp]:
+    return [op for op in model_of(module).body.walk() if isinstance(op, ComputeOp)]
+
+
+def kernels_of(module: ModuleOp) -> list[KernelOp]:
+    return [op for op in model_of(module).body.ops if isinstance(op, KernelOp)]
+
+
+def consumers_of(value: SSAValue) -> list[ComputeOp]:
+    return [use.operation for use in value.uses if isinstance(use.operation, ComputeOp)]
+
+
+def typical(index: Index) -> int:
+    """A positive size that a cost model may assume."""
+    return max(1, estimate(index))
+
+
+def volume(axes: Iterable[Axis]) -> Index:
+    return product(axis.extent for axis in axes)
+
+
+def node_cost(node: Term) -> int:
+    return SCALAR_OPS[node.op].cost if isinstance(node, Apply) else _OTHER_COSTS.get(type(node), 1)
+
+
+def cost(root: Term) -> int:
+    """Roughly the instructions in a term, counting a reduction's body once."""
+    return sum(map(node_cost, term.walk(root)))
+
+
+def work(nest: Nest) -> Index:
+    """Roughly the scalar instructions that compute the whole tensor."""
+    if nest.reduction is None:
+        return nest.size * (cost(nest.body) + 1)
+    inner = cost(nest.reduction)
+    step = 1 if Contraction.match(nest) else inner
+    return nest.size * (cost(nest.body) - inner + 1 + step * volume(nest.reduced))
+
+
+def offset(read: Read) -> Index:
+    return _offset(read.tensor, read.indices)
+
+
+@lru_cache(maxsize=4096)
+def _offset(tensor: Tensor, indices: Shape) -> Index:
+    return tensor.offset(indices)
+
+
+def largest_read(root: Term) -> Read | None:
+    """The read that ranges over the most elements."""
+    return max(term.reads(root), key=lambda read: typical(volume(read.axes)), default=None)
+
+
+def by_stride(axes: Iterable[Axis], position: Index) -> Axes:
+    """The loop order that walks through memory in order. Axes that do not move go outermost."""
+
+    def distance(axis: Axis) -> float:
+        return abs(estimate(stride(position, axis) or 0)) or float("inf")
+
+    return tuple(sorted(axes, key=distance, reverse=True))
+
+
+def is_weight(read: Read) -> bool:
+    return isinstance(read.value.owner, WeightOp)
+
+
+def is_constant(root: Term) -> bool:
+    return all(map(is_weight, term.reads(root)))
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """A nest that sums products, seen as a matrix product.
+
+    Matrix multiplication, einsum and every convolution have this form. Each value of `row` meets a
+    whole vector of `column`, which runs along `across`.
+    """
+
+    reduction: Reduce
+    row: Term
+    column: Term
+    across: Axis
+    down: Axes
+    """The axes that only `row` depends on."""
+    batch: Axes
+    """All other parallel axes."""
+
+    @staticmethod
+    def orientations(nest: Nest) -> list[Contraction]:
+        """Every way to see `nest` as a contraction that reuses what it loads."""
+        reduction = nest.reduction
+        if reduction is None or reduction.kind != "sum":
+            return []
+        if not (isinstance(reduction.body, Apply) and reduction.body.op == "mul"):
+            return []
+        found: list[Contraction] = []
+        for row, column in (reduction.body.children, reduction.body.children[::-1]):
+            down = tuple(a for a in nest.axes if a in row.axes and a not in column.axes)
+            # With a single row nothing is reused, and only a packed weight gains anything.
+            for across in nest.axes if down or is_constant(column) else ():
+                if across in column.axes and across not in row.axes:
+                    batch = tuple(a for a in nest.axes if a not in (*down, across))
+                    found.append(Contraction(reduction, row, column, across, down, batch))
+        return found
+
+    @staticmethod
+    def match(nest: Nest) -> Contraction | None:
+        """The natural orientation: weights are the columns, or else the result's last axis is."""
+
+        def preference(each: Contraction) -> tuple[bool, bool, int]:
+            wide = typical(each.across.extent) >= 8
+            return is_constant(each.column), wide, nest.axes.index(each.across)
+
+        return max(Contraction.orientations(nest), key=preference, default=None)
+
+    @property
+    def depth(self) -> Axes:
+        return self.reduction.binds

@@ -1,0 +1,97 @@
+"""Schedules: how a nest's loops are to run, as data. Axes are referred to by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+
+from fusec.dialects import syntax
+from fusec.dialects.attributes import Plain
+from fusec.dialects.index import Axis, Shape
+
+
+@dataclass(frozen=True)
+class Schedule:
+    algorithm: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class Loops(Schedule):
+    """Plain loops, in the order of the nest's axes."""
+
+    algorithm = "loops"
+    vector: str = "none"
+    """The parallel or reduced axis that runs across the lanes."""
+    lanes: int = 1
+    """Several registers' worth, where that hides latency."""
+    tail: int = 1
+    """The lanes of the masked steps that finish the axis."""
+
+    def order(self, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+        """With the vector axis innermost."""
+        return tuple(sorted(axes, key=lambda axis: axis.name == self.vector))
+
+
+@dataclass(frozen=True)
+class Direct(Schedule):
+    """An operand is read where it lies."""
+
+    algorithm = "direct"
+
+
+@dataclass(frozen=True)
+class RegisterTiles(Schedule):
+    """A contraction that keeps `rows` by `lanes` sums in registers."""
+
+    algorithm = "register_tiles"
+    vector: str
+    """The axis that the columns run along."""
+    lanes: int
+    rows: int
+    short_rows: int
+    """The height of a second register tile, for the rows left over; 0 for none."""
+    row_operand: Schedule
+    """Direct, or the loops that pack each block of it."""
+    column_operand: Schedule
+    epilogue: Schedule
+    tile: Shape = ()
+    """The cache block, for each parallel axis and then each reduced one."""
+
+
+_ALGORITHMS = {kind.algorithm: kind for kind in (Loops, Direct, RegisterTiles)}
+
+
+@irdl_attr_definition
+class ScheduleAttr(Plain[Schedule]):
+    name = "nest.schedule"
+
+    def text(self) -> str:
+        return _text(self.data)
+
+    @classmethod
+    def parse_text(cls, parser: AttrParser) -> Schedule:
+        parsers: dict[Any, Callable[[], Any]] = {
+            int: parser.parse_integer,
+            str: parser.parse_identifier,
+            Schedule: lambda: cls.parse_text(parser),
+            Shape: lambda: syntax.parse_indices(parser),
+        }
+        kind = _ALGORITHMS[parser.parse_keyword_in(_ALGORITHMS)]
+        values: dict[str, Any] = {}
+        with parser.in_parens():
+            for field in fields(kind):
+                if values:
+                    parser.parse_punctuation(",")
+                parser.parse_keyword(field.name)
+                parser.parse_punctuation("=")
+                values[field.name] = parsers[field.type]()
+        return kind(**values)
+
+
+def _text(value: int | str | Schedule | Shape) -> str:
+    if isinstance(value, Schedule):
+        entries = (f"{each.name} = {_text(getattr(value, each.name))}" for each in fields(value))
+        return f"{value.algorithm}({', '.join(entries)})"
+    return str(value) if isinstance(value, int | str) else syntax.indices_text(value)

@@ -1,0 +1,258 @@
+"""Builds the body of a kernel.
+
+Each pure operation is made once, and in the outermost loop that has its operands. Skeletons can
+therefore ask for any value where they use it, and no clean-up pass follows.
+"""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from xdsl.dialects import scf
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from fusec.dialects import index, kernel, scalar
+from fusec.dialects.attributes import Int
+from fusec.dialects.base import PlainOp
+from fusec.dialects.index import Axis, Index, axes_of, nonnegative
+from fusec.dialects.kernel import INDEX, BufferType, Lanes, element_of, lanes_of
+from fusec.dtypes import DType, Number
+
+Values = Sequence[SSAValue]
+
+
+@dataclass
+class _Scope:
+    block: Block
+    floor: int
+    """The outermost depth that a load may be moved to."""
+    known: dict[tuple[Any, ...], SSAValue] = field(default_factory=dict[tuple[Any, ...], SSAValue])
+
+
+class Builder:
+    def __init__(self, entry: Block) -> None:
+        self._scopes = [_Scope(entry, 0)]
+        self._depths: dict[SSAValue, int] = {}
+        self._indices: dict[Index, SSAValue] = {}
+        self._axes: dict[Axis, SSAValue] = {}
+        self._names = count()
+        self._epoch = 0
+
+    # Placement
+
+    def _depth(self, value: SSAValue) -> int:
+        return self._depths.get(value, 0)
+
+    def _once(
+        self,
+        kind: type[PlainOp],
+        operands: Values,
+        result: Attribute,
+        floor: int = 0,
+        tag: object = None,
+        **properties: Any,
+    ) -> SSAValue:
+        depth = max([floor, *map(self._depth, operands)])
+        scope = self._scopes[depth]
+        key = (kind, tag, *operands, *map(repr, properties.values()))
+        if key not in scope.known:
+            op = kind.make(operands, result, **properties)
+            scope.block.add_op(op)
+            scope.known[key] = op.results[0]
+            self._depths[op.results[0]] = depth
+        return scope.known[key]
+
+    def _pure(self, kind: type[PlainOp], operands: Values, lanes: Lanes, **values: Any) -> SSAValue:
+        return self._once(kind, operands, lanes.type, tag=lanes, **values)
+
+    def _here(self, op: Operation) -> Values:
+        self._scopes[-1].block.add_op(op)
+        self._depths.update(dict.fromkeys(op.results, len(self._scopes) - 1))
+        return op.results
+
+    def fence(self) -> None:
+        """Loads from here on see every store made so far."""
+        self._scopes[-1].floor = len(self._scopes) - 1
+        self._epoch += 1
+
+    @contextmanager
+    def _inside(self, block: Block, floor: int) -> Generator[None]:
+        self._depths.update(dict.fromkeys(block.args, len(self._scopes)))
+        self._scopes.append(_Scope(block, floor))
+        yield
+        depth = len(self._scopes) - 1
+        self._scopes.pop()
+        self._indices = {k: v for k, v in self._indices.items() if self._depth(v) < depth}
+
+    # Values
+
+    def constant(self, value: Number, dtype: DType = DType.I64, width: int = 1) -> SSAValue:
+        return self._pure(kernel.ConstantOp, (), Lanes(dtype, width), value=value)
+
+    def task(self) -> SSAValue:
+        return self._pure(kernel.TaskOp, (), INDEX)
+
+    def iota(self, dtype: DType, width: int) -> SSAValue:
+        return self._pure(kernel.IotaOp, (), Lanes(dtype, width))
+
+    def splat(self, value: SSAValue, width: int) -> SSAValue:
+        dtype, has = lanes_of(value)
+        if has == width:
+            return value
+        if isinstance(value.owner, kernel.ConstantOp):
+            return self.constant(value.owner.value.data, dtype, width)
+        return self._pure(kernel.SplatOp, (value,), Lanes(dtype, width))
+
+    def apply(self, op: str, *operands: SSAValue) -> SSAValue:
+        """Scalars among vectors are splat."""
+        types = [lanes_of(operand) for operand in operands]
+        width = max(each.width for each in types)
+        dtype = scalar.SCALAR_OPS[op].result_type([each.dtype for each in types])
+        assert dtype is not None
+        splat = [self.splat(operand, width) for operand in operands]
+        return self._pure(kernel.ApplyOp, splat, Lanes(dtype, width), op=op)
+
+    def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        has, width = lanes_of(value)
+        return value if has is dtype else self._pure(kernel.CastOp, (value,), Lanes(dtype, width))
+
+    def fold(self, kind: str, value: SSAValue, width: int = 1) -> SSAValue:
+        dtype, has = lanes_of(value)
+        if has == width:
+            return value
+        return self._pure(kernel.FoldOp, (value,), Lanes(dtype, width), kind=kind)
+
+    # Indices
+
+    def bind(self, value: SSAValue, extent: Index, hint: str = "v") -> Axis:
+        """An axis that stands for `value` in index expressions. It must be below `extent`."""
+        axis = Axis(f"{hint}.{next(self._names)}", extent)
+        self._axes[axis] = value
+        return axis
+
+    def lane(self, width: int) -> Axis:
+        axis = Axis("lane", width)
+        self._axes[axis] = self.iota(DType.I64, width)
+        return axis
+
+    def varying(self, expression: Index) -> set[Axis]:
+        """Its axes that differ from lane to lane."""
+        return {axis for axis in axes_of(expression) if lanes_of(self._axes[axis]).width > 1}
+
+    def index(self, expression: Index) -> SSAValue:
+        if expression not in self._indices:
+            self._indices[expression] = self._build_index(expression)
+        return self._indices[expression]
+
+    def _build_index(self, expression: Index) -> SSAValue:
+        match expression:
+            case int():
+                return self.constant(expression)
+            case Axis():
+                return self._axes[expression]
+            case index.Dim():
+                return self._pure(kernel.DimOp, (), INDEX, dim=expression.name)
+            case index.Quotient() | index.Remainder():
+                exact = isinstance(expression, index.Quotient)
+                left, right = expression.left, expression.right
+                if nonnegative(left) and (isinstance(right, int) or axes_of(left)):
+                    op, right = "quotient" if exact else "remainder", index.maximum(right, 1)
+                else:
+                    op = "floordiv" if exact else "mod"
+                return self.apply(op, self.index(left), self.index(right))
+            case index.Binary():
+                op = "minimum" if isinstance(expression, index.Minimum) else "maximum"
+                return self.apply(op, *map(self.index, expression.operands))
+            case _:
+                products = [
+                    self._chain(
+                        "mul", [*monomial, *([scale] if scale != 1 or not monomial else [])]
+                    )
+                    for monomial, scale in index.terms(expression)
+                ]
+                return self._chain("add", products)
+
+    def _chain(self, op: str, parts: Sequence[Index | SSAValue]) -> SSAValue:
+        """Combine from the outermost loop inward, so that the most can be hoisted."""
+        values = [part if isinstance(part, SSAValue) else self.index(part) for part in parts]
+        result, *rest = sorted(values, key=lambda x: (lanes_of(x).width, self._depth(x)))
+        for value in rest:
+            result = self.apply(op, result, value)
+        return result
+
+    # Memory
+
+    def scratch(self, offset: Index, dtype: DType) -> SSAValue:
+        return self._once(kernel.ScratchOp, (self.index(offset),), BufferType(dtype), tag=dtype)
+
+    def load(self, buffer: SSAValue, address: Values, width: int) -> SSAValue:
+        """`address` is an offset, a stride and perhaps a mask."""
+        result, floor = Lanes(element_of(buffer), width), self._scopes[-1].floor
+        return self._once(
+            kernel.LoadOp, (buffer, *address), result.type, floor, tag=(width, self._epoch)
+        )
+
+    def store(self, value: SSAValue, buffer: SSAValue, address: Values) -> None:
+        self._here(kernel.StoreOp.make((value, buffer, *address)))
+
+    def prefetch(self, buffer: SSAValue, offset: SSAValue) -> None:
+        self._here(kernel.PrefetchOp.make((buffer, offset)))
+
+    def fail_if(self, condition: SSAValue, message: str) -> None:
+        scope = self._scopes[max(self._scopes[-1].floor, self._depth(condition))]
+        if (key := (kernel.FailOp, condition, message)) not in scope.known:
+            scope.known[key] = condition
+            scope.block.add_op(kernel.FailOp.make((condition,), message=message))
+
+    # Control flow
+
+    def repeat(
+        self,
+        trips: Index,
+        carried: Values,
+        body: Callable[[Index, Values], Values],
+        hint: str = "k",
+        unroll: int = 1,
+    ) -> Values:
+        """A loop that hands values from each trip to the next."""
+        if trips in (0, 1):
+            return body(0, carried) if trips else carried
+        block = Block(arg_types=[INDEX.type, *(value.type for value in carried)])
+        with self._inside(block, self._scopes[-1].floor):
+            counter = self.bind(block.args[0], trips, hint)
+            block.add_op(scf.YieldOp(*body(counter, block.args[1:])))
+        return self._close_loop(block, trips, carried, hint, unroll)
+
+    def loop(self, trips: Index, hint: str) -> Iterator[Index]:
+        """For use in a `for` statement, whose body becomes the loop's."""
+        if trips in (0, 1):
+            yield from (0,) if trips else ()
+            return
+        block = Block(arg_types=[INDEX.type])
+        with self._inside(block, self._scopes[-1].floor):
+            yield self.bind(block.args[0], trips, hint)
+            block.add_op(scf.YieldOp())
+        self._close_loop(block, trips, (), hint, 1)
+
+    def _close_loop(
+        self, block: Block, trips: Index, carried: Values, hint: str, unroll: int
+    ) -> Values:
+        block.args[0].name_hint = hint
+        loop = scf.ForOp(self.index(0), self.index(trips), self.index(1), carried, block)
+        if unroll > 1:
+            loop.attributes["unroll"] = Int(unroll)
+        return self._here(loop)
+
+    def branch(
+        self, condition: SSAValue, then: Callable[[], Values], otherwise: Callable[[], Values]
+    ) -> Values:
+        regions: list[Region] = []
+        results: Values = ()
+        for arm in (then, otherwise):
+            block = Block()
+            with self._inside(block, len(self._scopes)):
+                block.add_op(scf.YieldOp(*(results := arm())))
+            regions.append(Region(block))
+        return self._here(scf.IfOp(condition, [value.type for value in results], *regions))

@@ -1,0 +1,1 @@
+"""Schedules and skeletons for CPUs: SIMD registers, caches and a few threads."""

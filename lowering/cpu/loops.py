@@ -1,0 +1,110 @@
+"""The skeleton for maps and reductions: plain loops, one of them in vectors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from fusec.dialects import scalar
+from fusec.dialects.analysis import cost, volume
+from fusec.dialects.index import Index, at_most, ceil_div, minimum
+from fusec.dialects.kernel import lanes_of
+from fusec.dialects.nest import ComputeOp
+from fusec.dialects.schedule import Loops
+from fusec.dialects.term import Apply, Axes, Reduce
+from fusec.lowering.cpu.frame import Frame
+from fusec.lowering.cpu.tiles import Stretch, points, stretches, whole
+from fusec.lowering.evaluate import Evaluator
+from fusec.lowering.points import Point
+
+LONGEST_CHAIN = 256
+"""Longer sums of floats are added up in blocks, which keeps their rounding error small."""
+UNROLLED_COST = 24
+
+
+def lower_loops(frame: Frame, stage: ComputeOp, schedule: Loops) -> None:
+    box, nest = frame.begin(stage), stage.nest
+
+    def reducer(outside: Evaluator, node: Reduce) -> SSAValue:
+        return _Reduction(outside, node, schedule).run()
+
+    for point in points(Point(frame.builder), box, nest.axes, schedule):
+        value = Evaluator(point, frame.place, reducer).value(nest.body)
+        point.store(value, frame.destination(stage))
+
+
+@dataclass
+class _Reduction:
+    outside: Evaluator
+    node: Reduce
+    schedule: Loops
+
+    def __post_init__(self) -> None:
+        self.builder = self.outside.point.builder
+        self.blocked = self.node.kind == "sum" and self.node.dtype.is_float
+
+    def run(self) -> SSAValue:
+        point, over = self.outside.point, self.node.binds
+        if over[-1].name != self.schedule.vector:
+            return self._over(over, point, self._identity(self.outside.width_of(self.node)))
+        total = self._over(over, point, self._identity(self.schedule.tail))
+        return self.builder.fold(self.node.kind, total)
+
+    def _identity(self, width: int) -> SSAValue:
+        dtype = self.node.dtype
+        return self.builder.constant(scalar.identity(self.node.kind, dtype), dtype, width)
+
+    def _combine(self, left: SSAValue, right: SSAValue) -> SSAValue:
+        return self.builder.apply(scalar.REDUCERS[self.node.kind], left, right)
+
+    def _over(self, axes: Axes, point: Point, total: SSAValue) -> SSAValue:
+        if not axes:
+            return self._accumulate(point, total)
+        width = lanes_of(total).width
+        for stretch in stretches(axes[0], whole(axes)[axes[0]], self.schedule):
+            if stretch.width > width:
+                wide = self._stretch(stretch, axes[1:], point, self._identity(stretch.width))
+                total = self._combine(total, self.builder.fold(self.node.kind, wide, width))
+            else:
+                total = self._stretch(stretch, axes[1:], point, total)
+        return total
+
+    def _accumulate(self, point: Point, total: SSAValue) -> SSAValue:
+        inside, body = self.outside.within(point), self.node.body
+        if self.blocked and isinstance(body, Apply) and body.op == "mul":
+            new = self.builder.apply("fma", *map(inside.value, body.children), total)
+        else:
+            new = self._combine(total, inside.value(body))
+        if point.mask is None or point.mask is self.outside.point.mask:
+            return new
+        return self.builder.apply("where", point.mask, new, total)
+
+    def _stretch(self, stretch: Stretch, inner: Axes, point: Point, total: SSAValue) -> SSAValue:
+        def step(trip: Index, total: SSAValue) -> SSAValue:
+            return self._over(inner, stretch.step(point, trip), total)
+
+        trips, name = stretch.trips, stretch.axis.name
+        if not self.blocked or stretch.masked or at_most(trips * volume(inner), 2 * LONGEST_CHAIN):
+            small = at_most(trips * volume(inner) * cost(self.node.body), UNROLLED_COST)
+            return self._loop(trips, total, step, name, trips if small else 1)
+        length = volume(inner)
+        block = max(1, LONGEST_CHAIN // length) if isinstance(length, int) else 1
+
+        def add_block(number: Index, total: SSAValue) -> SSAValue:
+            first, zero = number * block, self._identity(lanes_of(total).width)
+            count = block if trips % block == 0 else minimum(block, trips - first)
+            part = self._loop(count, zero, lambda trip, sum: step(first + trip, sum), name)
+            return self._combine(total, part)
+
+        return self._loop(ceil_div(trips, block), total, add_block, "block")
+
+    def _loop(
+        self,
+        trips: Index,
+        total: SSAValue,
+        step: Callable[[Index, SSAValue], SSAValue],
+        name: str,
+        unroll: Index = 1,
+    ) -> SSAValue:
+        times = unroll if isinstance(unroll, int) else 1
+        return self.builder.repeat(trips, [total], lambda i, x: [step(i, x[0])], name, times)[0]

@@ -1,0 +1,224 @@
+"""Chooses the tile that each task covers, and the cache blocks of contractions."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusec.dialects import term
+from fusec.dialects.analysis import cost, kernels_of, offset, typical, volume, work
+from fusec.dialects.attributes import Sizes
+from fusec.dialects.index import (
+    Axis,
+    Index,
+    ceil_div,
+    maximum,
+    minimum,
+    product,
+    round_up,
+    stride,
+    total,
+)
+from fusec.dialects.nest import AxesAttr, ComputeOp, KernelOp, is_shared
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.schedule import Direct, Loops, RegisterTiles, Schedule
+from fusec.dialects.target import Target
+from fusec.dialects.term import Axes, Term
+from fusec.lowering.cpu.contraction import scheduled_contraction
+from fusec.lowering.cpu.frame import is_staged
+from fusec.lowering.cpu.registers import SAMPLED_EXTENTS, RegisterTile, sampled
+
+Sizing = dict[Axis, Index]
+
+TASK_WORK = 30_000
+"""Scalar instructions below which a task is not worth handing out."""
+TASK_CYCLES = 400
+CYCLES_PER_FAR_BYTE = 0.03
+"""What prefetching fails to hide of a trip beyond L2."""
+TRANSPOSED_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Tile(Pass):
+    name = "tile"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for kernel in kernels_of(module):
+            _tile_kernel(kernel, compilation.target)
+            statistics.nodes_modified += 1
+
+
+def fill(axes: Axes, budget: Index, granules: Mapping[Axis, int] | None = None) -> Sizing:
+    """A box of about `budget` points: inner axes whole, then one cut, then single steps."""
+    sizes: Sizing = {}
+    for axis in reversed(axes):
+        granule, extent = (granules or {}).get(axis, 1), axis.extent
+        most = maximum(budget // granule, 1)
+        if isinstance(extent, int) and isinstance(most, int):
+            pieces = max(1, -(-extent // (most * granule)))
+            size = round_up(-(-extent // pieces), granule) if pieces > 1 else max(extent, 1)
+        elif most == 1 or (axis is axes[0] and isinstance(most, int)):
+            size = most * granule
+        else:
+            size = maximum(minimum(ceil_div(extent, granule), most), 1) * granule
+        sizes[axis], budget = size, budget // size
+    return sizes
+
+
+def _tile_kernel(kernel: KernelOp, target: Target) -> None:
+    stages = kernel.stages
+    contractions = {
+        stage: _Blocking(stage, schedule, target)
+        for stage in stages
+        if isinstance(schedule := stage.schedule, RegisterTiles)
+    }
+    lead = max(contractions or stages, key=lambda stage: typical(work(stage.nest)))
+    shared = tuple(axis for axis in lead.nest.axes if is_shared(axis))
+    granules = {axis: math.lcm(*(_granule(stage, axis) for stage in stages)) for axis in shared}
+    if contractions:
+        sizes = contractions[lead].best(granules, _bytes_per_point(kernel, staged_only=True))
+        batch = tuple(axis for axis in contractions[lead].problem.batch if is_shared(axis))
+        tile_work = typical(_work_per_point(kernel) * product(sizes[a] for a in shared))
+        sizes |= fill(batch, TASK_WORK // tile_work, granules)
+    else:
+        sizes = _map_tile(kernel, lead, shared, granules, target)
+    kernel.axes, kernel.tile = AxesAttr(shared), Sizes(tuple(sizes[axis] for axis in shared))
+    for stage, blocking in contractions.items():
+        own = sizes if stage is lead else blocking.best(granules, 0)
+        blocks = {**own, **{axis: sizes[axis] for axis in shared}, **blocking.depth}
+        tile = tuple(blocks[axis] for axis in stage.nest.axes + stage.nest.reduced)
+        stage.schedule = replace(blocking.schedule, tile=tile)
+
+
+def _granule(stage: ComputeOp, axis: Axis) -> int:
+    """Tiles start on whole vectors, and on whole panels."""
+    schedule = stage.schedule
+    vectors = isinstance(schedule, Loops | RegisterTiles) and schedule.vector == axis.name
+    return schedule.lanes if vectors and isinstance(schedule, Loops | RegisterTiles) else 1
+
+
+def _per_point(amount: Index, kernel: KernelOp) -> Index:
+    points = volume(kernel.axes.data)
+    return maximum(amount // points, 1) if points != 0 else 1
+
+
+def _work_per_point(kernel: KernelOp) -> Index:
+    return _per_point(total(work(stage.nest) for stage in kernel.stages), kernel)
+
+
+def _bytes_per_point(kernel: KernelOp, staged_only: bool) -> Index:
+    sizes = {
+        stage.result: stage.tensor.bytes
+        for stage in kernel.stages
+        if is_staged(stage.result) or not staged_only
+    }
+    for read in (read for stage in kernel.stages for read in stage.nest.reads):
+        if not staged_only and read.axes.issuperset(kernel.axes.data):
+            sizes[read.value] = volume(read.axes) * read.dtype.bytes
+    return _per_point(total(sizes.values()), kernel) if sizes else 0
+
+
+def _map_tile(
+    kernel: KernelOp, lead: ComputeOp, shared: Axes, granules: Mapping[Axis, int], target: Target
+) -> Sizing:
+    """Stages meet in L1. A single stage only streams, and takes longer strides through memory."""
+    cache = target.l1_bytes if len(kernel.stages) > 1 else target.l2_bytes // 2
+    budget = cache // _bytes_per_point(kernel, staged_only=False)
+    points = volume(shared)
+    if isinstance(points, int):
+        budget = minimum(budget, ceil_div(points, 4 * target.threads))
+    else:
+        budget = minimum(budget, 8 * TASK_WORK // _work_per_point(kernel))
+    budget = maximum(budget, TASK_WORK // _work_per_point(kernel))
+
+    # Where a read runs along another axis than the store, a square tile uses whole cache lines.
+    crossing = [
+        axis
+        for read in lead.nest.reads
+        for axis in shared[:-1]
+        if stride(offset(read), axis) == 1 and stride(offset(read), shared[-1]) != 0
+    ]
+    if not crossing:
+        return fill(shared, budget, granules)
+    square = fill(shared[-1:], TRANSPOSED_SIDE, granules)
+    others = (*(axis for axis in shared[:-1] if axis is not crossing[0]), crossing[0])
+    return square | fill(others, maximum(budget // square[shared[-1]], 16), granules)
+
+
+class _Blocking:
+    """The cache blocks of one contraction."""
+
+    def __init__(self, stage: ComputeOp, schedule: RegisterTiles, target: Target) -> None:
+        self.schedule, self.target = schedule, target
+        self.problem = problem = scheduled_contraction(stage, schedule)
+        self.element = problem.reduction.dtype.bytes
+        vectors = schedule.lanes // target.lanes(self.element)
+        self.registers = RegisterTile(schedule.rows, vectors, schedule.lanes)
+        # A panel and the rows that pass it fill L1.
+        steps = target.l1_bytes // (self.element * (schedule.lanes + schedule.rows))
+        self.depth = fill(problem.depth, max(round_up(steps, 64), 128))
+
+    def best(self, granules: Mapping[Axis, int], staged_bytes: Index) -> Sizing:
+        problem, rows, lanes = self.problem, self.schedule.rows, self.schedule.lanes
+        granules = {**granules, problem.across: math.lcm(lanes, granules.get(problem.across, 1))}
+        if problem.down:
+            inner = problem.down[-1]
+            granules[inner] = math.lcm(rows, granules.get(inner, 1))
+        options = [
+            {
+                **dict.fromkeys(problem.batch, 1),
+                **fill(problem.down, height * rows, granules),
+                **fill((problem.across,), width * lanes, granules),
+            }
+            for height in (48, 32, 24, 16, 12, 8, 4, 2)
+            for width in (32, 24, 16, 12, 8, 6, 4, 2, 1)
+        ]
+        distinct = list({tuple(sizes.values()): sizes for sizes in options}.values())
+        costs = [
+            [self._cycles(sizes, staged_bytes, extent) for sizes in distinct]
+            for extent in SAMPLED_EXTENTS
+        ]
+        regrets = [sum(each[n] / min(each) for each in costs) for n in range(len(distinct))]
+        return distinct[regrets.index(min(regrets))]
+
+    def _cycles(self, sizes: Sizing, staged_bytes: Index, extent: int) -> float:
+        """Until the last thread is done."""
+        problem, schedule, target = self.problem, self.schedule, self.target
+
+        def count(axes: Axes) -> int:
+            return math.prod(
+                -(-sampled(a.extent, extent) // sampled(sizes[a], extent)) for a in axes
+            )
+
+        def size(axes: Axes) -> int:
+            return math.prod(
+                min(sampled(a.extent, extent), sampled(sizes[a], extent)) for a in axes
+            )
+
+        across = (problem.across,)
+        rows, columns = size(problem.down), size(across)
+        depth = sampled(volume(problem.depth), extent)
+        block = min(depth, sampled(product(self.depth.values()), extent))
+        step = self.registers.cycles(rows) * -(-columns // schedule.lanes)
+        step += rows * self._operand_cycles(problem.row, schedule.row_operand)
+        step += columns * self._operand_cycles(problem.column, schedule.column_operand)
+
+        resident = self.element * (rows * columns + block * (rows + columns))
+        resident += sampled(staged_bytes, extent) * rows * (columns if is_shared(across[0]) else 1)
+        overflow = max(0.0, resident / target.l2_bytes - 0.75)
+        cycles = step * depth * (1 + min(overflow, 2) / 8) + TASK_CYCLES
+
+        axes = (*problem.batch, *problem.down, *across)
+        tasks = count(tuple(axis for axis in axes if is_shared(axis)))
+        filled = sampled(volume(axes), extent) / (count(axes) * size(axes))
+        # Threads start and run unevenly, which costs a part of one task.
+        turns = -(-tasks // target.threads) * filled + (target.threads > 1) * 0.25
+        return cycles * count(axes) / tasks * max(turns, 1)
+
+    def _operand_cycles(self, operand: Term, packing: Schedule) -> float:
+        """To bring in one element."""
+        fetched = sum(read.dtype.bytes for read in term.reads(operand)) * CYCLES_PER_FAR_BYTE
+        if isinstance(packing, Direct):
+            return fetched
+        return fetched + (cost(operand) / 2 + 2) / self.target.lanes(self.element)

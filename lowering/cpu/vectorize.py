@@ -1,0 +1,230 @@
+"""Chooses each nest's algorithm, loop order and vectors. Costs are in rough cycles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusec.dialects import term
+from fusec.dialects.analysis import (
+    Contraction,
+    by_stride,
+    cost,
+    is_constant,
+    kernels_of,
+    largest_read,
+    typical,
+    volume,
+)
+from fusec.dialects.index import Axis, Index, axes_of, stride, total
+from fusec.dialects.nest import ComputeOp, Nest, is_shared
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.schedule import Direct, Loops, RegisterTiles, Schedule
+from fusec.dialects.target import Target
+from fusec.dialects.term import Axes, Read, Slot, Sweep, Term
+from fusec.dtypes import DType
+from fusec.lowering.cpu.frame import is_staged, offset_in
+from fusec.lowering.cpu.registers import best_register_tile
+from fusec.lowering.cpu.tiles import Box, whole
+
+FOLD_CYCLES = 8
+MASKED_STORE_CYCLES = 6
+FAR = 1024
+"""Stands for any stride that takes each lane to another row."""
+NEAR_ROWS_BYTES = 512
+"""Rows of a matrix this close together stream through the cache as well as packed ones."""
+
+
+@dataclass(frozen=True)
+class Vectorize(Pass):
+    name = "vectorize"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for kernel in kernels_of(module):
+            for stage in kernel.stages:
+                _Vectorizer(stage, whole(kernel.axes.data), compilation.target).run()
+                statistics.nodes_modified += 1
+
+
+@dataclass
+class _Vectorizer:
+    stage: ComputeOp
+    tile: Box
+    target: Target
+
+    def run(self) -> None:
+        nest = self.stage.nest
+        self.store = self.stage.tensor.offset(nest.store)
+        contractions = [self._contraction(each) for each in Contraction.orientations(nest)]
+        _, self.stage.nest, self.stage.schedule = (
+            min(contractions, key=lambda option: option[0]) if contractions else self._loops(nest)
+        )
+
+    def _offset(self, node: Term) -> Index | None:
+        return offset_in(node.value, node.indices, self.tile) if isinstance(node, Read) else None
+
+    def _lanes(self, root: Term) -> int:
+        """Indices aside, the widest type fills a register."""
+        sizes = [node.dtype.bytes for node in term.walk(root) if node.dtype is not DType.I64]
+        return self.target.lanes(max([root.dtype.bytes, *sizes]))
+
+    def _vector_cycles(
+        self, root: Term, axis: Axis, lanes: int, offset: Callable[[Term], Index | None]
+    ) -> float:
+        """To evaluate one vector of a term along `axis`."""
+        nodes = term.walk(root)
+        gathered = {x.axis for x in nodes if isinstance(x, term.Lookup) and axis in x.key.axes}
+        cycles = cost(root) / 2
+        for node in nodes:
+            if (position := offset(node)) is not None:
+                scattered = not gathered.isdisjoint(axes_of(position))
+                cycles += _access_cycles(None if scattered else stride(position, axis), lanes)
+            elif isinstance(node, term.Guard):
+                steps = [stride(condition, axis) for condition in node.indices]
+                cycles += sum(lanes if step is None else step != 0 for step in steps)
+        return cycles
+
+    def _map(
+        self,
+        root: Term,
+        axes: Axes,
+        store: Callable[[Axis], Index | None],
+        offset: Callable[[Term], Index | None],
+    ) -> tuple[float, Loops]:
+        """The cheapest way to evaluate and store a term, and its cycles for each element."""
+        lanes, options = self._lanes(root), [(cost(root) / 2 + 1, Loops())]
+        for axis in reversed(axes) if lanes > 1 else ():
+            extent = typical(axis.extent)
+            step = self._vector_cycles(root, axis, lanes, offset)
+            step += _access_cycles(store(axis), lanes) * 1.25
+            cycles = step * -(-extent // lanes) + (MASKED_STORE_CYCLES if extent % lanes else 0)
+            options.append((cycles / extent, _vectors(axis, lanes, 2 if cost(root) > 2 else 4)))
+        return min(options, key=lambda option: option[0])
+
+    def _loops(self, nest: Nest) -> tuple[float, Nest, Schedule]:
+        axes, reduction = by_stride(nest.axes, self.store), nest.reduction
+        if isinstance(nest.body, Sweep):
+            # Only a scan does the same to every line.
+            lines = [a for a in axes if a is not nest.body.line and stride(self.store, a) == 1]
+            wide = lines and nest.body.kind == "scan"
+            schedule = _vectors(lines[0], self._lanes(nest.body), 2) if wide else Loops()
+            return 0, _ordered(nest, axes, (), schedule), schedule
+        if reduction is None:
+            cycles, schedule = self._map(nest.body, axes, self._store_stride, self._offset)
+            return cycles, _ordered(nest, axes, (), schedule), schedule
+
+        lanes, length = self._lanes(reduction), typical(volume(nest.reduced))
+        once = (cost(nest.body) - cost(reduction)) / 2 + 1
+        options = [(length * max(cost(reduction), 3) + once, Loops())]
+        for axis in (*reversed(nest.reduced), *reversed(axes)) if lanes > 1 else ():
+            extent = typical(axis.extent)
+            step = self._vector_cycles(reduction, axis, lanes, self._offset)
+            share = -(-extent // lanes) / extent
+            if axis in nest.reduced:
+                cycles = length * step * share + FOLD_CYCLES + once
+            else:
+                store = _access_cycles(self._store_stride(axis), lanes)
+                cycles = (length * step + once + store) * share
+            options.append((cycles, _vectors(axis, lanes, 4)))
+        cycles, schedule = min(options, key=lambda option: option[0])
+        return (
+            cycles,
+            _ordered(nest, axes, self._in_read_order(nest.reduced, reduction), schedule),
+            schedule,
+        )
+
+    def _store_stride(self, axis: Axis) -> Index | None:
+        # A staged tensor is laid out along whichever shared axis is chosen.
+        return 1 if is_shared(axis) and is_staged(self.stage.result) else stride(self.store, axis)
+
+    def _in_read_order(self, axes: Axes, root: Term) -> Axes:
+        read = largest_read(root)
+        return by_stride(axes, self._offset(read) or 0) if read else axes
+
+    def _contraction(self, problem: Contraction) -> tuple[float, Nest, Schedule]:
+        across, rows = problem.across, volume(problem.down)
+        down = by_stride(problem.down, self.store)
+        depth = self._in_read_order(problem.depth, problem.row)
+        tile = best_register_tile(rows, across.extent, problem.reduction.dtype, self.target)
+        row_cycles, row_operand = self._row_operand(problem.row, down, depth)
+        column_cycles, column_operand = self._column_operand(problem, depth, tile.lanes)
+        epilogue_cycles, epilogue = self._epilogue(problem, down)
+
+        height, width = typical(rows), typical(across.extent)
+        step = tile.cycles(height) * -(-width // tile.lanes)
+        step += row_cycles * height + column_cycles * width
+        cycles = step * typical(volume(depth)) + epilogue_cycles * height * width
+        schedule = RegisterTiles(
+            across.name,
+            tile.lanes,
+            tile.rows,
+            tile.short_rows,
+            row_operand,
+            column_operand,
+            epilogue,
+        )
+        axes = (*by_stride(problem.batch, self.store), *down, across)
+        nest = _ordered(self.stage.nest, axes, depth, Loops())
+        return cycles * typical(volume(problem.batch)), nest, schedule
+
+    def _row_operand(self, row: Term, down: Axes, depth: Axes) -> tuple[float, Schedule]:
+        if _is_dense(self._offset(row), depth, 2 * row.dtype.bytes, row.dtype):
+            return 0, Direct()
+        innermost = (*down[-1:], depth[-1])
+        return self._map(row, down + depth, lambda a: 1 if a in innermost else FAR, self._offset)
+
+    def _column_operand(
+        self, problem: Contraction, depth: Axes, lanes: int
+    ) -> tuple[float, Schedule]:
+        column, across, position = problem.column, problem.across, self._offset(problem.column)
+        whole_vectors = across.extent % lanes == 0 and stride(position or 0, across) == 1
+        if whole_vectors and _is_dense(position, depth, NEAR_ROWS_BYTES, column.dtype):
+            return 0, Direct()
+        packing = Loops(across.name, lanes, lanes)
+        if is_constant(column):
+            return 0, packing  # Left to `pack-weights`, which does it once.
+        native = self._lanes(column)
+        return self._vector_cycles(column, across, native, self._offset) / native, packing
+
+    def _epilogue(self, problem: Contraction, down: Axes) -> tuple[float, Loops]:
+        nest = self.stage.nest
+        sums = Read(Slot(0, problem.reduction.dtype), nest.axes)
+        body = term.replace(nest.body, lambda node: sums if node is problem.reduction else None)
+
+        def offset(node: Term) -> Index | None:
+            return problem.across + total(down) * FAR if node is sums else self._offset(node)
+
+        return self._map(body, (*down, problem.across), self._store_stride, offset)
+
+
+def _is_dense(position: Index | None, depth: Axes, limit: int, dtype: DType) -> bool:
+    """Whether a read is affine in the depth, and moves at most `limit` bytes a step."""
+    if position is None or any(stride(position, axis) is None for axis in depth):
+        return False
+    step = stride(position, depth[-1])
+    return isinstance(step, int) and abs(step) * dtype.bytes <= limit
+
+
+def _access_cycles(step: Index | None, lanes: int) -> float:
+    if step is None:
+        return 3 * lanes
+    return {0: 0, 1: 1, -1: 2, 2: 3}.get(step, lanes) if isinstance(step, int) else lanes
+
+
+def _vectors(axis: Axis, lanes: int, registers: int) -> Loops:
+    """Up to `registers` at a time, if that leaves no tail or the axis is long."""
+    if lanes == 1:
+        return Loops()
+    extent = typical(axis.extent)
+    while registers > 1 and extent % (registers * lanes) and extent < 4 * registers * lanes:
+        registers //= 2
+    return Loops(axis.name, registers * lanes, lanes)
+
+
+def _ordered(nest: Nest, axes: Axes, reduced: Axes, schedule: Loops) -> Nest:
+    """With its loops in this order, but the vector one innermost."""
+    reduction = nest.reduction
+    if reduction is not None:
+        reordered = term.reduce(reduction.kind, schedule.order(reduced), reduction.body)
+        nest = nest.replaced(lambda node: reordered if node is reduction else None)
+    return replace(nest, axes=schedule.order(axes))
