@@ -20,10 +20,8 @@ def cast(x: Value, dtype: DType) -> Value:
         return x
     if source.is_half:
         return cast(_from_f16(x) if source is F16 else _from_bf16(x), dtype)
-    if dtype is F16:
-        return _to_f16(_round_to_odd(x) if source is F64 else cast(x, F32))
-    if dtype is BF16:
-        return _to_bf16(cast(x, F32))
+    if dtype.is_half:
+        return (_to_f16 if dtype is F16 else _to_bf16)(_f32_for_rounding(x))
     if dtype is DType.BOOL:
         return x.ne(0)
     if source is DType.BOOL:
@@ -47,11 +45,21 @@ def _saturate(x: Value, dtype: DType) -> Value:
     return result if largest == high else where(x >= float(past), high, result)
 
 
-def _round_to_odd(x: Value) -> Value:
-    """An f32 that rounds to f16 as the f64 itself would: the bits it loses stick to its last."""
-    lost = (1 << 29) - 1
-    bits = x.bits()
-    return cast(((bits | ((bits & lost) + lost)) & ~lost).view(F64), F32)
+def _f32_for_rounding(x: Value) -> Value:
+    """An f32 that rounds to a half type as x itself would."""
+    if x.dtype is F32 or x.dtype.bytes < 4:
+        return cast(x, F32)
+    wide = cast(x, F64)
+    if x.dtype.is_integer and x.dtype.bytes == 8:
+        wide = where(abs(wide) < 2.0**53, wide, cast(_round_to_odd(x, 11), F64))
+    # 13 bits of fraction are enough for f16, and f32 holds them even in bf16's subnormal range.
+    return cast(_round_to_odd(wide.bits(), 52 - 13).view(F64), F32)
+
+
+def _round_to_odd(bits: Value, dropped: int) -> Value:
+    """Clears the `dropped` low bits. If any was set, so is the next, to break a false tie."""
+    lost = (1 << dropped) - 1
+    return (bits | ((bits & lost) + lost)) & ~lost
 
 
 def _from_bf16(x: Value) -> Value:

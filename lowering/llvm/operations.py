@@ -1,8 +1,6 @@
 """How each row of the scalar table is computed."""
 
-import operator
 from collections.abc import Callable
-from operator import methodcaller
 
 from fusec.lowering.llvm import division
 from fusec.lowering.llvm.maths.exponential import erf, exp, expm1, tanh
@@ -13,28 +11,32 @@ from fusec.lowering.llvm.primitives import fma, isnan, maximum, minimum, where
 from fusec.lowering.llvm.writer import Value
 
 
+def _intrinsic(name: str) -> Callable[[Value], Value]:
+    return lambda x: x.intrinsic(name)
+
+
 def _sign(x: Value) -> Value:
     return where(x > 0, 1, where(x < 0, -1, where(x.eq(0), 0, x)))
 
 
 OPERATIONS: dict[str, Callable[..., Value]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
+    "add": Value.__add__,
+    "sub": Value.__sub__,
+    "mul": Value.__mul__,
+    "div": Value.__truediv__,
     "floordiv": division.floordiv,
     "mod": division.mod,
     "pow": power,
     "fma": fma,
     "maximum": maximum,
     "minimum": minimum,
-    "neg": operator.neg,
-    "abs": abs,
+    "neg": Value.__neg__,
+    "abs": Value.__abs__,
     "sign": _sign,
-    "floor": methodcaller("intrinsic", "floor"),
-    "ceil": methodcaller("intrinsic", "ceil"),
-    "round": methodcaller("intrinsic", "roundeven"),
-    "sqrt": methodcaller("intrinsic", "sqrt"),
+    "floor": _intrinsic("floor"),
+    "ceil": _intrinsic("ceil"),
+    "round": _intrinsic("roundeven"),
+    "sqrt": _intrinsic("sqrt"),
     "exp": exp,
     "expm1": expm1,
     "log": log,
@@ -46,14 +48,14 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "isnan": isnan,
     "eq": Value.eq,
     "ne": Value.ne,
-    "lt": operator.lt,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
+    "lt": Value.__lt__,
+    "le": Value.__le__,
+    "gt": Value.__gt__,
+    "ge": Value.__ge__,
+    "and": Value.__and__,
+    "or": Value.__or__,
+    "xor": Value.__xor__,
+    "not": Value.__invert__,
     "where": where,
     "quotient": division.quotient,
     "remainder": division.remainder,
