@@ -47,7 +47,7 @@ class Builder:
 
     def _once(
         self,
-        kind: type[PlainOp],
+        op_type: type[PlainOp],
         operands: Values,
         result: Attribute,
         floor: int = 0,
@@ -56,16 +56,18 @@ class Builder:
     ) -> SSAValue:
         depth = max([floor, *map(self._depth, operands)])
         scope = self._scopes[depth]
-        key = (kind, tag, *operands, *map(repr, properties.values()))
+        key = (op_type, tag, *operands, *map(repr, properties.values()))
         if key not in scope.known:
-            op = kind.make(operands, result, **properties)
+            op = op_type.make(operands, result, **properties)
             scope.block.add_op(op)
             scope.known[key] = op.results[0]
             self._depths[op.results[0]] = depth
         return scope.known[key]
 
-    def _pure(self, kind: type[PlainOp], operands: Values, lanes: Lanes, **values: Any) -> SSAValue:
-        return self._once(kind, operands, lanes.type, tag=lanes, **values)
+    def _pure(
+        self, op_type: type[PlainOp], operands: Values, lanes: Lanes, **values: Any
+    ) -> SSAValue:
+        return self._once(op_type, operands, lanes.type, tag=lanes, **values)
 
     def _here(self, op: Operation) -> Values:
         self._scopes[-1].block.add_op(op)
