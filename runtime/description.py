@@ -36,7 +36,7 @@ _LAUNCH = "fusec.launch"
 def describe(plan: Plan, store: Store) -> Record:
     @cache  # the launches of one kernel share its text
     def store_text(text: str) -> Extent:
-        return store(text.encode())
+        return store(_valid(text).encode())
 
     return {
         "needs": [],
@@ -45,7 +45,7 @@ def describe(plan: Plan, store: Store) -> Record:
         "dims": plan.dims,
         "formulas": plan.formulas,
         "requirements": [
-            {"nonnegative": requirement.nonnegative, "message": requirement.message}
+            {"nonnegative": requirement.nonnegative, "message": _valid(requirement.message)}
             for requirement in plan.requirements
         ],
         "inputs": [_describe_argument(argument) for argument in plan.inputs],
@@ -73,7 +73,7 @@ def describe(plan: Plan, store: Store) -> Record:
             }
             for launch in plan.launches
         ],
-        "failures": plan.failures,
+        "failures": [_valid(message) for message in plan.failures],
         "kernels": [_describe_kernel(kernel, store_text(kernel.code)) for kernel in plan.kernels],
     }
 
@@ -111,6 +111,11 @@ def restore(record: Record, fetch: Fetch) -> Plan:
     )
 
 
+def _valid(text: str) -> str:
+    """CBOR text is UTF-8, and the name of a source file need not be."""
+    return text.encode(errors="replace").decode()
+
+
 def _unknown(what: str, name: str) -> FusecError:
     return FusecError(f"it uses {what} '{name}', which this fusec does not have")
 
@@ -143,7 +148,7 @@ def _describe_kernel(kernel: FusedKernel, code: Extent) -> Record:
         "name": kernel.name,
         "pattern": kernel.pattern,
         "operations": [
-            {"name": op.name, "file": op.file, "line": op.line, "column": op.column}
+            {"name": op.name, "file": _valid(op.file), "line": op.line, "column": op.column}
             for op in kernel.operations
         ],
         "inputs": kernel.inputs,

@@ -2,6 +2,7 @@ import os
 import struct
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import cbor2
 import numpy as np
@@ -12,6 +13,7 @@ import fusec
 from fusec import FusecError
 from fusec.dtypes import DType
 from fusec.runtime import artifact
+from fusec.runtime.cpu import jit
 from fusec.runtime.executable import Executable
 from fusec.runtime.plan import Requirement
 from tests.runtime import plans
@@ -36,6 +38,22 @@ def edit_description(path, edit):
     path.write_bytes(body + struct.pack("<I", zlib.crc32(body)))
 
 
+def test_a_file_of_version_1_still_opens_and_runs():
+    path = Path(__file__).with_name("artifacts") / "version1.fgx"
+    executable = fusec.load(path)
+    assert list(map(str, executable.inputs)) == ["x: f32[n, 4]", "ids: i64[n]"]
+    assert executable.kernels[0].operations[0].file == "version1.fg"
+    code = artifact.read(path).code
+    if obstacle := jit.obstacle(code.triple, code.features):
+        pytest.skip(obstacle)
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    y, picked = executable(x, np.array([2, 0, 1]))
+    assert_array_equal(y, x * np.arange(4) + 1)
+    assert_array_equal(picked, [20, 0, 10])
+    with pytest.raises(FusecError, match="take"):
+        executable(x, np.array([2, 0, 3]))
+
+
 def test_a_plan_survives_whole(path):
     weights = (
         *(np.arange(6).reshape(2, 3).astype(dtype.numpy) for dtype in DType),
@@ -54,6 +72,11 @@ def test_a_plan_survives_whole(path):
     for weight, original in zip(restored.weights, weights, strict=True):
         assert_array_equal(weight, original, strict=True)
         assert weight.size == 0 or weight.ctypes.data % 64 == 0
+
+
+def test_the_name_of_a_source_need_not_be_utf8(path):
+    artifact.write(replace(plans.add_bias(), failures=("take at \udcff.fg",)), path)
+    assert artifact.read(path).failures == ("take at ?.fg",)
 
 
 def test_loaded_weights_are_not_copied_again(path):
