@@ -18,6 +18,14 @@ from fusec.lowering.points import Place, Point
 Places = Callable[[Term], Place | None]
 """Where a term can be loaded from: every read, and whatever a skeleton has stored."""
 
+_ORDERINGS: dict[str, Callable[[Index, Index], Index]] = {
+    "ge": lambda a, b: a - b,
+    "gt": lambda a, b: a - b - 1,
+    "le": lambda a, b: b - a,
+    "lt": lambda a, b: b - a - 1,
+}
+"""A comparison of indices is a condition like a guard's, and gets its narrow lanes."""
+
 
 @dataclass(frozen=True)
 class Evaluator:
@@ -50,6 +58,11 @@ class Evaluator:
                 return builder.constant(node.value, node.dtype)
             case term.Position():
                 return builder.index(self.point.resolve(node.indices[0]))
+            case term.Apply(children=(term.Position() as a, term.Position() as b)) if (
+                node.op in _ORDERINGS
+            ):
+                margin = _ORDERINGS[node.op](a.indices[0], b.indices[0])
+                return self.point.holds(self.point.resolve(margin))
             case term.Apply():
                 return builder.apply(node.op, *map(self.value, node.children))
             case term.Cast():

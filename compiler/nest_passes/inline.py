@@ -24,6 +24,7 @@ from fusec.dialects.term import Axes, Change, Guard, Lookup, Read, Reduce, Sweep
 
 ROUND_TRIP_COST = 3
 """Writing a byte and reading it back, in scalar instructions."""
+LOAD_COST = 10
 PACKINGS = 2
 """How often a contraction is assumed to evaluate each element of an operand."""
 LARGEST_TERM = 192
@@ -88,6 +89,7 @@ class _Inliner:
         """Tensors that can be finished along with a reduction, and stored in place of it."""
         self.costs: dict[SSAValue, int] = {}
         """Of one element, with everything upstream of it inlined that could be."""
+        self.from_indices: set[SSAValue] = set()
         reduced = {read.value for op in ops if (r := op.nest.reduction) for read in term.reads(r)}
         for op in ops:
             follows = any(
@@ -98,6 +100,8 @@ class _Inliner:
             )
             if op.nest.reduction or follows:
                 self.epilogues.add(op.result)
+            if not op.nest.bound and self.from_indices.issuperset(op.operands):
+                self.from_indices.add(op.result)
             inlinable = [x for x in op.operands if x in self.costs and x not in self.epilogues]
             upstream = sum(self.costs[source] - 1 for source in inlinable)
             self.costs[op.result] = min(cost(op.nest.body) + upstream, LARGEST_TERM)
@@ -116,7 +120,7 @@ class _Inliner:
             self._record(op.nest.body, _Context(root, op.nest.axes), op)
 
     def _pays(self, op: ComputeOp, uses: _Uses) -> bool:
-        if _is_view(op):
+        if _is_view(op) or self._is_pattern(op):
             return True
         if op.result in self.outputs or isinstance(op.nest.body, Sweep):
             return False
@@ -127,6 +131,10 @@ class _Inliner:
         if op.result in self.epilogues:
             return repeats <= 0 and not any(context.looped for _, context in uses)
         return repeats * self.costs[op.result] <= ROUND_TRIP_COST * op.tensor.dtype.bytes
+
+    def _is_pattern(self, op: ComputeOp) -> bool:
+        """A mask made from indices alone is quicker to work out than to load."""
+        return op.result in self.from_indices and self.costs[op.result] <= LOAD_COST
 
     def _fits(self, op: ComputeOp, uses: _Uses) -> bool:
         growth: dict[_Root, int] = defaultdict(int)

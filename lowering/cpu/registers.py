@@ -6,7 +6,7 @@ from fusec.dialects.index import Index, evaluate, symbols
 from fusec.dialects.target import Target
 from fusec.dtypes import DType
 
-SAMPLED_EXTENTS = (1, 11, 128)
+SAMPLED_EXTENTS = (1, 11, 127)
 """A schedule has to serve every value of a named dimension, so it is costed at several."""
 FMA_PORTS, LOAD_PORTS, FMA_LATENCY = 2, 2, 4
 MOST_ROWS = 8
@@ -31,7 +31,7 @@ class RegisterTile(NamedTuple):
     def _step(self, rows: int) -> float:
         products, loads = rows * self.vectors, rows + self.vectors
         # The small last term breaks ties in favour of less traffic.
-        busy = max(products / FMA_PORTS, loads / LOAD_PORTS, FMA_LATENCY)
+        busy = max(products / FMA_PORTS, loads / LOAD_PORTS, FMA_LATENCY * 1.1)
         return busy + (loads + self.vectors) / 64
 
     def cycles(self, rows: int) -> float:

@@ -58,7 +58,7 @@ def fill(axes: Axes, budget: Index, granules: Mapping[Axis, int] | None = None) 
         if isinstance(extent, int) and isinstance(most, int):
             pieces = max(1, -(-extent // (most * granule)))
             size = round_up(-(-extent // pieces), granule) if pieces > 1 else max(extent, 1)
-        elif most == 1 or (axis is axes[0] and isinstance(most, int)):
+        elif most == 1 or (axis is axes[0] and not isinstance(extent, int)):
             size = most * granule
         else:
             size = maximum(minimum(ceil_div(extent, granule), most), 1) * granule

@@ -55,7 +55,10 @@ class _Vectorizer:
     def run(self) -> None:
         nest = self.stage.nest
         self.store = self.stage.tensor.offset(nest.store)
-        contractions = [self._contraction(each) for each in Contraction.orientations(nest)]
+        orientations = Contraction.orientations(nest)
+        # Stages that share rows are all written along those rows.
+        by_rows = [each for each in orientations if all(map(is_shared, each.down))]
+        contractions = [self._contraction(each) for each in by_rows or orientations]
         _, self.stage.nest, self.stage.schedule = (
             min(contractions, key=lambda option: option[0]) if contractions else self._loops(nest)
         )
