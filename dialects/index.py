@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from fusec.dialects.interning import Interned
 
@@ -132,6 +132,9 @@ class Axis(Symbol):
 class Binary(Atom):
     """Built by `//`, `%`, `minimum` and `maximum`, which simplify first."""
 
+    op: ClassVar[str]
+    """Its row in the table of scalar operations."""
+
     def __init__(self, left: Index, right: Index) -> None:
         self.left, self.right = left, right
 
@@ -141,6 +144,8 @@ class Binary(Atom):
 
 
 class Quotient(Binary):
+    op = "floordiv"
+
     def _bound(self) -> Interval:
         low, high = interval(self.left)
         if isinstance(self.right, Expr):
@@ -150,17 +155,23 @@ class Quotient(Binary):
 
 
 class Remainder(Binary):
+    op = "mod"
+
     def _bound(self) -> Interval:
         return 0, max(0, interval(self.right)[1] - 1)
 
 
 class Minimum(Binary):
+    op = "minimum"
+
     def _bound(self) -> Interval:
         low, high = map(min, interval(self.left), interval(self.right))
         return low, high
 
 
 class Maximum(Binary):
+    op = "maximum"
+
     def _bound(self) -> Interval:
         low, high = map(max, interval(self.left), interval(self.right))
         return low, high

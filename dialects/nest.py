@@ -177,6 +177,10 @@ class ComputeOp(IRDLOperation):
     plan = opt_prop_def(ScheduleAttr, prop_name="schedule")
     traits = traits_def(Pure())
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._bound: tuple[Nest, tuple[SSAValue, ...], Nest] | None = None
+
     @classmethod
     def of(cls, nest: Nest, tensor: Tensor, location: LocationAttr | None = None) -> Self:
         op = cls.create(
@@ -192,12 +196,11 @@ class ComputeOp(IRDLOperation):
     @property
     def nest(self) -> Nest:
         """The definition, reading this operation's operands."""
-        key = self.definition.data, tuple(self.operands)
-        cached = self.__dict__.get("_nest")
-        if cached is None or cached[0] != key:
-            sources = {read.slot: key[1][read.slot.number] for read in key[0].reads}
-            cached = self.__dict__["_nest"] = key, _with_sources(key[0], {**sources})
-        return cached[1]
+        definition, operands = self.definition.data, tuple(self.operands)
+        if self._bound is None or self._bound[:2] != (definition, operands):
+            sources = {read.slot: operands[read.slot.number] for read in definition.reads}
+            self._bound = definition, operands, _with_sources(definition, {**sources})
+        return self._bound[2]
 
     @nest.setter
     def nest(self, nest: Nest) -> None:
@@ -205,7 +208,7 @@ class ComputeOp(IRDLOperation):
         slots = {value: Slot(n, tensor_of(value).dtype) for n, value in enumerate(values)}
         self.operands = values
         self.definition = NestAttr(_with_sources(nest, {**slots}))
-        self.__dict__["_nest"] = (self.definition.data, tuple(values)), nest
+        self._bound = self.definition.data, tuple(values), nest
 
     @property
     def schedule(self) -> Schedule | None:

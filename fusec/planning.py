@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from typing import Literal
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -28,11 +29,11 @@ from fusec.runtime.plan import (
 )
 
 ALIGNMENT = 64
-_OPERATORS = {
-    index.Quotient: "div",
-    index.Remainder: "mod",
-    index.Minimum: "min",
-    index.Maximum: "max",
+_OPERATORS: dict[str, Literal["div", "mod", "min", "max"]] = {
+    "floordiv": "div",
+    "mod": "mod",
+    "minimum": "min",
+    "maximum": "max",
 }
 
 
@@ -63,7 +64,7 @@ class _Formulas:
             return self.step(("dim", self.dims.index(expression.name), 0))
         if isinstance(expression, index.Binary):
             left, right = map(self.of, expression.operands)
-            return self.step((_OPERATORS[type(expression)], left, right))
+            return self.step((_OPERATORS[expression.op], left, right))
         products = (
             reduce(lambda a, b: self.step(("mul", a, b)), map(self.of, (scale, *atoms)))
             for atoms, scale in index.terms(expression)

@@ -22,6 +22,8 @@ from fusec.dtypes import DType, Number
 
 Values = Sequence[SSAValue]
 
+_UNSIGNED = {"floordiv": "quotient", "mod": "remainder"}
+
 
 @dataclass
 class _Scope:
@@ -156,17 +158,12 @@ class Builder:
                 return self._axes[expression]
             case index.Dim():
                 return self._pure(kernel.DimOp, (), INDEX, dim=expression.name)
-            case index.Quotient() | index.Remainder():
-                exact = isinstance(expression, index.Quotient)
-                left, right = expression.left, expression.right
-                if nonnegative(left) and (isinstance(right, int) or axes_of(left)):
-                    op, right = "quotient" if exact else "remainder", index.maximum(right, 1)
-                else:
-                    op = "floordiv" if exact else "mod"
+            case index.Binary(op=op, left=left, right=right):
+                # Inside a loop, a divisor is not zero; hoisted out of it, it must not trap.
+                positive = isinstance(right, int) or axes_of(left)
+                if op in _UNSIGNED and positive and nonnegative(left):
+                    op, right = _UNSIGNED[op], index.maximum(right, 1)
                 return self.apply(op, self.index(left), self.index(right))
-            case index.Binary():
-                op = "minimum" if isinstance(expression, index.Minimum) else "maximum"
-                return self.apply(op, *map(self.index, expression.operands))
             case _:
                 products = [
                     self._chain(
@@ -257,4 +254,4 @@ class Builder:
             with self._inside(block, len(self._scopes)):
                 block.add_op(scf.YieldOp(*(results := arm())))
             regions.append(Region(block))
-        return self._here(scf.IfOp(condition, [value.type for value in results], *regions))
+        return self._here(scf.IfOp(condition, [x.type for x in results], regions[0], regions[1]))

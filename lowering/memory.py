@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -43,7 +44,7 @@ class PlanMemory(Pass):
         below: dict[AllocOp, dict[SSAValue, None]] = defaultdict(dict)
         for stack in alive.values():
             stack.sort(key=lambda op: extents[op].start)
-            for lower, upper in zip(stack, stack[1:], strict=False):
+            for lower, upper in pairwise(stack):
                 below[upper][lower.result] = None
         for op in sorted(extents, key=lambda op: extents[op].start, reverse=True):
             op.operands = list(below[op])

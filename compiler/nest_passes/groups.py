@@ -46,7 +46,7 @@ class Group:
     @cached_property
     def touched(self) -> dict[SSAValue, int]:
         """Typical bytes of each tensor that it reads or writes, weights aside."""
-        sizes = {op.result: typical(op.tensor.bytes) for op in self.rows}
+        sizes: dict[SSAValue, int] = {op.result: typical(op.tensor.bytes) for op in self.rows}
         for read in (read for op in self.rows for read in op.nest.reads if not is_weight(read)):
             sizes[read.value] = typical(read.tensor.bytes)
         return sizes
@@ -96,8 +96,11 @@ def _same_extents(first: Group, second: Group) -> Pairs:
 
 
 def _one_to_one(pairs: Pairs) -> Pairs:
-    by_first = {a: b for a, b in reversed(pairs)}
-    return [(a, b) for b, a in sorted({b: a for a, b in by_first.items()}.items())]
+    kept: Pairs = []
+    for a, b in pairs:
+        if all(a != x and b != y for x, y in kept):
+            kept.append((a, b))
+    return kept
 
 
 def pays(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:

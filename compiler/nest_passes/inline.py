@@ -203,6 +203,6 @@ def _can_hold_reduction(read: Read, context: _Context) -> bool:
     """Whether the consumer can become the reduction's epilogue."""
     return (
         not (context.root.has_loop or context.conditional)
-        and read.axes == set(context.loops)
+        and read.axes.issuperset(context.loops)
         and affine_after_splits(read.indices, context.loops)
     )

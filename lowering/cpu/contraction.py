@@ -31,7 +31,7 @@ from fusec.dialects.index import (
     total,
 )
 from fusec.dialects.nest import ComputeOp
-from fusec.dialects.schedule import Loops, RegisterTiles
+from fusec.dialects.schedule import Direct, Loops, RegisterTiles
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import Frame, row_pitch
@@ -246,8 +246,9 @@ class _Block:
             self.schedule.lanes,
         )
         reads = term.reads(problem.column)
-        place = self.column_places(reads[0]) if len(reads) == 1 else None
-        if place is None or not is_weight(reads[0]):
+        direct = isinstance(self.schedule.column_operand, Direct)
+        place = self.frame.place(reads[0]) if direct and is_weight(reads[0]) else None
+        if place is None:
             return lambda depth: None
 
         def panel_at(column: Index, depth: dict[Axis, Index]) -> Index:

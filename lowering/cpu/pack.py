@@ -15,6 +15,7 @@ from fusec.dialects.graph import WeightOp, model_of
 from fusec.dialects.index import Axis, Index, Shape, stride, substitute, symbols
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dialects.schedule import Direct, Loops, RegisterTiles
 from fusec.dialects.term import Axes, Read, Term
 from fusec.dtypes import Array
@@ -22,13 +23,6 @@ from fusec.lowering.cpu.contraction import scheduled_contraction
 
 MOST_GROWTH = 4
 """A window reads each element many times. Such a read is not worth laying out."""
-
-_ON_ARRAYS = {
-    index.Quotient: np.floor_divide,
-    index.Remainder: np.mod,
-    index.Minimum: np.minimum,
-    index.Maximum: np.maximum,
-}
 
 
 @dataclass(frozen=True)
@@ -122,7 +116,7 @@ def _gather(data: Array, indices: Shape, dims: Axes) -> Array:
         if isinstance(expression, Axis):
             return grids[expression]
         if isinstance(expression, index.Binary):
-            return _ON_ARRAYS[type(expression)](*map(on_grid, expression.operands))
+            return SCALAR_OPS[expression.op].numpy(*map(on_grid, expression.operands))
         parts = (prod(map(on_grid, atoms), start=n) for atoms, n in index.terms(expression))
         return np.asarray(sum(parts))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from fusec.dialects import term
 from fusec.dialects.analysis import cost, kernels_of, offset, typical, volume, work
@@ -108,7 +109,7 @@ def _work_per_point(kernel: KernelOp) -> Index:
 
 
 def _bytes_per_point(kernel: KernelOp, staged_only: bool) -> Index:
-    sizes = {
+    sizes: dict[SSAValue, Index] = {
         stage.result: stage.tensor.bytes
         for stage in kernel.stages
         if is_staged(stage.result) or not staged_only
@@ -157,7 +158,7 @@ class _Blocking:
         self.registers = RegisterTile(schedule.rows, vectors, schedule.lanes)
         # A panel and the rows that pass it fill L1.
         steps = target.l1_bytes // (self.element * (schedule.lanes + schedule.rows))
-        self.depth = fill(problem.depth, max(round_up(steps, 64), 128))
+        self.depth = fill(problem.depth, maximum(round_up(steps, 64), 128))
 
     def best(self, granules: Mapping[Axis, int], staged_bytes: Index) -> Sizing:
         problem, rows, lanes = self.problem, self.schedule.rows, self.schedule.lanes
