@@ -138,13 +138,16 @@ def operation(name, dtype, width):
 
 
 class Program:
-    """Kernels, compiled and loaded. They may use the dimensions `n` and `m`."""
+    """Kernels, compiled and loaded. `n` and `m` are the values of their two dimensions."""
 
     SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)
 
     def __init__(self, kernels, chip=HOST, dims=("n", "m")):
         self.emitted = emit(kernels, dims, chip)
-        code = compile_object(self.emitted.text, chip)
+        text = self.emitted.text
+        if chip not in [HOST, *RUNNABLE]:  # The IR is portable, so a foreign chip's can run too.
+            text, chip = text.replace(f'"{chip.cpu}"', f'"{HOST.cpu}"'), HOST
+        code = compile_object(text, chip)
         machine = llvm.Target.from_triple(chip.triple).create_target_machine()
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))

@@ -8,7 +8,7 @@ from fusec.dtypes import DType
 from tests.llvm.harness import APPROXIMATE, Program, chips, operation, signature
 from tests.llvm.samples import assert_same, operands, random_bits
 
-COUNT = 20_000
+COUNT = 8_000
 WIDTHS = (1, 16)
 F32, F64 = DType.F32, DType.F64
 

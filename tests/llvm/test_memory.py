@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 from fusec.dtypes import DType
-from tests.llvm.harness import Kernel, Program, chips
+from fusec.lowering.llvm import ARCHITECTURES, find_chip
+from tests.llvm.harness import HOST, Kernel, Program
 from tests.llvm.samples import assert_same, random_bits
 
 DTYPES = [DType.BOOL, DType.F16, DType.F32, DType.I64]
 WIDTHS = [1, 12]
 STRIDES = [1, -1, 0, 2, 3, -2, 7, "m", "gather"]
 """`m` is 5, but only at run time."""
+FAMILY = [name for name in ARCHITECTURES if find_chip(name).triple == HOST.triple]
+"""Each chooses its own means of access, so all are run, also those newer than this machine."""
 
 libc = ctypes.CDLL(None)
 
@@ -56,10 +59,10 @@ def placements(width, stride, mask, size, rng):
     return [places - places[mask].min(), places + (size - 1 - places[mask].max())]
 
 
-@chips
+@pytest.mark.parametrize("arch", FAMILY)
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_accesses(dtype, masked, chip):
+def test_accesses(dtype, masked, arch):
     shapes = [(width, stride) for width in WIDTHS for stride in STRIDES]
     program = Program(
         [
@@ -67,7 +70,7 @@ def test_accesses(dtype, masked, chip):
             for way in ("load", "store")
             for shape in shapes
         ],
-        chip,
+        find_chip(arch),
     )
     rng = np.random.default_rng(0)
     memory = guarded_page(dtype)
