@@ -34,6 +34,8 @@ def _from_the_end(builder: Builder, position: Index) -> bool:
 
 def _resolve_slice(builder: Builder, item: Slice, extent: Index) -> tuple[Index, int, Index]:
     """The start, the step and the number of elements."""
+    if item == Slice():
+        return 0, 1, extent
     ensure(item.step != 0, "the step of a slice is zero")
     first, last = item.start, item.stop
     if not (isinstance(extent, Expr) or isinstance(first, Expr) or isinstance(last, Expr)):

@@ -24,6 +24,9 @@ from fusec.errors import FusecError
 T = TypeVar("T")
 
 _ELEMENTS_PER_STEP = 4
+_STEPS_PER_OPERATION = 4
+_STEPS_PER_BOUND = 50
+"""Clamping the bound of a slice takes proofs about named dimensions."""
 
 
 class Returned(NamedTuple):
@@ -59,6 +62,7 @@ class Interpreter:
 
     def perform(self, place: Place, name: str, action: Callable[..., T], *arguments: Any) -> T:
         """Run an action that may emit operations, as the source operation `name`."""
+        self._spend(place, _STEPS_PER_OPERATION)
         if call := self._library_call:
             place, name = call.place, call.function.name
         self.builder.origin = Origin(name, place.file.name, place.line, place.column)
@@ -212,7 +216,9 @@ class Interpreter:
                 picked = self.perform(place, "index", operators.subscript, builder, *parts)
                 return self._measured(place, picked)
             case syntax.Slice():
-                return Slice(self._each(node.bounds, scope))
+                bounds = self._each(node.bounds, scope)
+                self._spend(place, _STEPS_PER_BOUND * (len(bounds) - bounds.count(None)))
+                return Slice(bounds)
             case syntax.Unary(operator="not"):
                 return not self._holds(node.operand, scope)
             case syntax.Unary():

@@ -16,7 +16,10 @@ def significant(tokens: Iterable[Token], place_of: Callable[[Token], Place]) -> 
     opened: list[Token] = []
     line_end: Token | None = None
     at_start = True
-    for token in tokens:
+    for count, token in enumerate(tokens):
+        if count == limits.TOKENS:
+            message = f"the source is longer than the limit of {limits.TOKENS} tokens"
+            raise SourceError(place_of(token), message)
         if token.type == "_END":
             if not opened or opened[-1] == "{":
                 line_end, at_start = line_end or token, True

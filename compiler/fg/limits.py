@@ -4,12 +4,13 @@ Those on tensors are in `builder.core`.
 """
 
 SOURCE_CHARACTERS = 2_000_000
+TOKENS = 300_000
 IMPORT_DEPTH = 32
 BRACKET_DEPTH = 100
 EVALUATION_DEPTH = 150
 """Of calls, blocks and expressions within one another."""
 STEPS = 1_000_000
-"""Expressions evaluated, loop iterations, and elements of the lists made."""
+"""Of work: statements, expressions, loop iterations, operations, and the values they handle."""
 OPERATIONS = 100_000
 INTEGER_BITS = 128
 LENGTH = 100_000

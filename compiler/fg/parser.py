@@ -53,11 +53,10 @@ def _unexpected(token: Token, expected: set[str]) -> str:
             "LBRACE": "'{'",
             "ELSE": "'else'",
             "_END": "the end of the statement",
-            "$END": "'}'",
         }
         if "PLUS" in expected:  # Any operator could go on, but something else is likelier.
             del words["OPEN"], words["LPAR"]
-        wanted = " or ".join(text for name, text in words.items() if name in expected)
+        wanted = " or ".join(text for name, text in words.items() if name in expected) or "'}'"
     return f"expected {wanted}, but found {found or repr(str(token))}"
 
 

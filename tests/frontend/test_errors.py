@@ -162,6 +162,7 @@ def functions(count, body):
 
 RUNAWAYS = {
     "source": ("#" * 2_000_001, "2000000 characters"),
+    "tokens": (in_graph("z = 1" + " + 1" * 10_000), "20000 tokens"),
     "brackets": (in_graph("z = " + "(" * 5000 + "x" + ")" * 5000), "brackets nest deeper"),
     "signs": (in_graph("z = " + "-" * 5000 + "x"), "nests deeper than the limit"),
     "powers": (in_graph("z = x" + " ** x" * 2000), "nests deeper than the limit"),
@@ -190,8 +191,10 @@ RUNAWAYS = {
 
 @pytest.mark.parametrize("kind", RUNAWAYS)
 def test_a_runaway_program_is_refused(kind, monkeypatch):
-    monkeypatch.setattr(limits, "STEPS", 50_000 if "call" in kind or "loop" in kind else 10**6)
+    # Lower limits are reached sooner.
+    monkeypatch.setattr(limits, "STEPS", 200_000)
     monkeypatch.setattr(limits, "OPERATIONS", 2000)
+    monkeypatch.setattr(limits, "TOKENS", 20_000)
     text, message = RUNAWAYS[kind]
     heading = error_of(text).split("\n")[0]
     assert re.match(r"test\.fg:\d+:\d+: error: ", heading)
@@ -207,7 +210,8 @@ def test_long_and_deep_programs_within_the_limits():
 CALLABLE = sorted(
     {*builtin_scope(None).names, *(each.name for each in standard_library().declarations)}
 )
-ARGUMENTS = """x y w i b p p[0] w[:0] x[1:] i[0] 0 1 2 -1 0.5 nan 2**70 n n-2 -n true None f16 u8 bool
+ARGUMENTS = """x y w i b p p[0] w[:0] x[1:] i[0] 0 1 2 -1 0.5 nan 2**70 n n-2 -n
+    true None f16 u8 bool
     [] [1] [0,1] [2,-1] [n,4] [[1,2],[0,1]] [x,y] [w,w] [2**70] p.shape "" "same" "ij,kj" relu"""
 arguments = st.sampled_from(ARGUMENTS.split())
 operators = st.sampled_from([*"+-*/%@&|^<", "//", "**", "==", "and"])

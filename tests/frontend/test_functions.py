@@ -28,7 +28,11 @@ INPUTS = {
 
 NUMPY = {
     **{name: getattr(np, name) for name in dir(np) if not name.startswith("_")},
-    **{"true": True, "false": False, "f32": np.float32, "f64": np.float64, "i32": np.int32},
+    "true": True,
+    "false": False,
+    "f32": np.float32,
+    "f64": np.float64,
+    "i32": np.int32,
     "cast": lambda x, dtype: x.astype(dtype),
     "erf": np.vectorize(math.erf, otypes=[np.float32]),
     "np": np,
@@ -60,13 +64,15 @@ concat([x, x * 2], axis=1); concat([p, y, p], axis=-1); concat([x]); stack([v, -
 split(x, 2, axis=2); split(x, [1, 3], axis=-1); pad(x, 1); pad(p, [1, 2]); pad(i, [[0, 2], [1, 0]])
 take(x, k, axis=1); take(x, k); take(x, 1, axis=2); take(v, [3, 0, 0])
 take_along_axis(x, argsort(x, axis=1), axis=1); take_along_axis(p, j[None], axis=1)
-arange(x.shape[1]); arange(2, x.size, 5); arange(x.shape[2], -3, -2); arange(3, 1); arange(4, dtype=f32)
-full(x.shape, 1.5, f32); full([2], 7); full(3, x.shape[0], i32); full([2, 1], s); full([], true)
-x @ m; v @ m; x @ v; v @ v; q @ x.mT; x[:, None] @ x.mT; i @ i.T; matmul(d, d.T); y @ y.T
-einsum("bij,jk->bik", x, m); einsum("ij,jk", p, m); einsum("ba", m); einsum("ii", q)
+arange(x.shape[1]); arange(2, x.size, 5); arange(x.shape[2], -3, -2); arange(3, 1)
+arange(4, dtype=f32); full(x.shape, 1.5, f32); full([2], 7); full(3, x.shape[0], i32); full([2, 1], s)
+full([], true)
+x @ m; v @ m; x @ v; v @ v; q @ x.mT; x[:, None] @ x.mT; i @ i.T; matmul(d, d.T)
+y @ y.T; einsum("bij,jk->bik", x, m); einsum("ij,jk", p, m); einsum("ba", m); einsum("ii", q)
 einsum("ii->i", q); einsum("ijk->ki", x); einsum("i,j->ij", v, v); einsum("ij,ij->", p, y)
-einsum("...j,jk->...k", x, m); einsum("...i,...i", x, p); einsum(",i->i", s, v); einsum("i...->...", x)
-einsum("ij, jk, kl -> li", p, q, m); einsum("ij,j,ij->i", p, v, y); einsum("ij,kl->ik", p, m)
+einsum("...j,jk->...k", x, m); einsum("...i,...i", x, p); einsum(",i->i", s, v)
+einsum("i...->...", x); einsum("ij, jk, kl -> li", p, q, m); einsum("ij,j,ij->i", p, v, y)
+einsum("ij,kl->ik", p, m)
 x[0]; x[-1, 2]; x[1, 2, 3]; x[:, 1:-1:2, None]; x[..., ::-1]; x[None, ..., None, 0]; x[:, -1:]
 x[:, 5:]; x[:, :100]; x[::-2, 2:0:-1]; x[x.shape[0] - 1]; s[None]; s[...]; x[:, :, -v.shape[0]:]
 x[j]; x[:, k]; x[..., k, :]; x[j, :, 1]; x[1, :, k]; x[:, 0, j]; x[j, j]; x[j, :, k]; x[:, k, j]

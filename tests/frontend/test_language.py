@@ -1,13 +1,18 @@
 """Statements, scopes, imports and the spelling of source text."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from fusec.compiler import fg
+from fusec.compiler.fg.builtins import builtin_scope
+from fusec.compiler.fg.loader import standard_library
 from fusec.dialects import graph
 from fusec.dialects.base import origins
 from fusec.errors import FusecError
-from tests.frontend.programs import build, run
+from tests.frontend.programs import build, normal, run
 
 PRELUDE = """
 const BASE = 10
@@ -168,3 +173,18 @@ def test_a_file_that_is_not_text(tmp_path):
     (tmp_path / "model.fg").write_bytes(b"\x80\xff\x00")
     with pytest.raises(FusecError, match="it is not UTF-8 text"):
         fg.read(tmp_path / "model.fg")
+
+
+REFERENCE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+
+
+def test_the_reference_names_everything_in_scope():
+    names = {*builtin_scope(None).names, *(each.name for each in standard_library().declarations)}
+    assert names <= set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
+
+
+def test_the_first_example_of_the_reference_runs():
+    weights = {f"layer.{i}.weight": normal(384, 384) for i in range(6)}
+    weights |= {f"layer.{i}.bias": normal(384) for i in range(6)}
+    outputs = run(REFERENCE.split("```")[1], weights, x=normal(2, 3, 384), keep=normal(2, 3) > 0)
+    assert {name: y.shape for name, y in outputs.items()} == {"x": (2, 3, 384), "pooled": (2, 384)}
