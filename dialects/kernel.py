@@ -2,7 +2,8 @@
 
 A kernel is a `func.func` whose arguments are buffers. It runs once per task, and tasks may run
 at the same time. Values have builtin scalar or vector types; offsets are `i64`, and count
-elements. An `scf.for` has a positive step, and may carry an `unroll` attribute for the emitter.
+elements. An `scf.for` has a positive step. The emitter copies its body `unroll` times, and makes
+one marked `outline` a function of its own, where nothing else competes for its registers.
 
 The model's own function allocates tensors and launches kernels.
 """

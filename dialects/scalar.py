@@ -101,7 +101,7 @@ SCALAR_OPS = {
         ScalarOp("xor", 2, BITS, 1, np.bitwise_xor),
         ScalarOp("not", 1, BITS, 1, np.invert),
         ScalarOp("where", 3, ANY, 1, np.where),
-        # For addresses: defined only for a dividend >= 0 and a divisor > 0.
+        # For addresses: they never trap, but need a dividend >= 0 and a divisor > 0 to be right.
         ScalarOp("quotient", 2, INTEGERS, 4, np.floor_divide),
         ScalarOp("remainder", 2, INTEGERS, 4, np.mod),
     )

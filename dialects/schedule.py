@@ -1,7 +1,7 @@
 """Schedules: how a nest's loops are to run, as data. Axes are referred to by name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar
 
 from xdsl.irdl import irdl_attr_definition
@@ -28,10 +28,19 @@ class Loops(Schedule):
     """Several registers' worth, where that hides latency."""
     tail: int = 1
     """The lanes of the masked steps that finish the axis."""
+    prefetch: bool = False
+    """Whether these loops bring in the next task's memory as they go."""
 
     def order(self, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
         """With the vector axis innermost."""
         return tuple(sorted(axes, key=lambda axis: axis.name == self.vector))
+
+
+@dataclass(frozen=True)
+class Patch(Loops):
+    """Loops that pack the input under a whole tile of overlapping windows."""
+
+    algorithm = "patch"
 
 
 @dataclass(frozen=True)
@@ -53,14 +62,14 @@ class RegisterTiles(Schedule):
     short_rows: int
     """The height of a second register tile, for the rows left over; 0 for none."""
     row_operand: Schedule
-    """Direct, or the loops that pack each block of it."""
+    """Direct, or the loops that pack it."""
     column_operand: Schedule
     epilogue: Schedule
     tile: Shape = ()
     """The cache block, for each parallel axis and then each reduced one."""
 
 
-_ALGORITHMS = {kind.algorithm: kind for kind in (Loops, Direct, RegisterTiles)}
+_ALGORITHMS = {kind.algorithm: kind for kind in (Loops, Patch, Direct, RegisterTiles)}
 
 
 @irdl_attr_definition
@@ -73,25 +82,35 @@ class ScheduleAttr(Plain[Schedule]):
     @classmethod
     def parse_text(cls, parser: AttrParser) -> Schedule:
         parsers: dict[Any, Callable[[], Any]] = {
+            bool: parser.parse_boolean,
             int: parser.parse_integer,
             str: parser.parse_identifier,
             Schedule: lambda: cls.parse_text(parser),
             Shape: lambda: syntax.parse_indices(parser),
         }
         kind = _ALGORITHMS[parser.parse_keyword_in(_ALGORITHMS)]
-        values: dict[str, Any] = {}
-        with parser.in_parens():
-            for field in fields(kind):
-                if values:
-                    parser.parse_punctuation(",")
-                parser.parse_keyword(field.name)
-                parser.parse_punctuation("=")
-                values[field.name] = parsers[field.type]()
+        types = {field.name: field.type for field in fields(kind)}
+
+        def entry() -> tuple[str, Any]:
+            name = parser.parse_keyword_in(types)
+            parser.parse_punctuation("=")
+            return name, parsers[types[name]]()
+
+        values = dict(parser.parse_comma_separated_list(parser.Delimiter.PAREN, entry))
+        for field in fields(kind):
+            if field.default is MISSING and field.name not in values:
+                parser.raise_error(f"{kind.algorithm} needs {field.name}")
         return kind(**values)
 
 
 def _text(value: int | str | Schedule | Shape) -> str:
     if isinstance(value, Schedule):
-        entries = (f"{each.name} = {_text(getattr(value, each.name))}" for each in fields(value))
+        entries = (
+            f"{field.name} = {_text(getattr(value, field.name))}"
+            for field in fields(value)
+            if getattr(value, field.name) != field.default
+        )
         return f"{value.algorithm}({', '.join(entries)})"
-    return str(value) if isinstance(value, int | str) else syntax.indices_text(value)
+    if isinstance(value, int):
+        return syntax.number_text(value)
+    return value if isinstance(value, str) else syntax.indices_text(value)

@@ -29,6 +29,7 @@ from fusec.lowering.cpu.tile import Tile
 from fusec.lowering.cpu.vectorize import Vectorize
 from fusec.lowering.memory import PlanMemory
 from fusec.planning import emit_kernels, make_plan
+from fusec.runtime.host import default_threads
 from fusec.runtime.plan import Plan
 
 Level = Literal["graph", "fused", "kernel"]
@@ -46,7 +47,8 @@ class Options:
 
     @property
     def chip(self) -> llvm.Chip:
-        return llvm.find_chip(self.arch, scalar=self.target == "scalar", threads=self.threads)
+        threads = self.threads or default_threads()
+        return llvm.find_chip(self.arch, scalar=self.target == "scalar", threads=threads)
 
 
 def passes(opt_level: int) -> dict[Level, list[Pass]]:

@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from fusec.dialects import index, kernel, scalar
@@ -159,10 +160,10 @@ class Builder:
             case index.Dim():
                 return self._pure(kernel.DimOp, (), INDEX, dim=expression.name)
             case index.Binary(op=op, left=left, right=right):
-                # Inside a loop, a divisor is not zero; hoisted out of it, it must not trap.
+                # A divisor is not zero inside a loop, and only there is the result used.
                 positive = isinstance(right, int) or axes_of(left)
                 if op in _UNSIGNED and positive and nonnegative(left):
-                    op, right = _UNSIGNED[op], index.maximum(right, 1)
+                    op = _UNSIGNED[op]
                 return self.apply(op, self.index(left), self.index(right))
             case _:
                 products = [
@@ -222,26 +223,32 @@ class Builder:
         with self._inside(block, self._scopes[-1].floor):
             counter = self.bind(block.args[0], trips, hint)
             block.add_op(scf.YieldOp(*body(counter, block.args[1:])))
-        return self._close_loop(block, trips, carried, hint, unroll)
+        return self._close_loop(
+            block, trips, carried, hint, {"unroll": Int(unroll)} if unroll > 1 else {}
+        )
 
-    def loop(self, trips: Index, hint: str) -> Iterator[Index]:
+    def loop(self, trips: Index, hint: str, outline: bool = False) -> Iterator[Index]:
         """For use in a `for` statement, whose body becomes the loop's."""
-        if trips in (0, 1):
+        if trips == 0 or (trips == 1 and not outline):
             yield from (0,) if trips else ()
             return
         block = Block(arg_types=[INDEX.type])
         with self._inside(block, self._scopes[-1].floor):
             yield self.bind(block.args[0], trips, hint)
             block.add_op(scf.YieldOp())
-        self._close_loop(block, trips, (), hint, 1)
+        self._close_loop(block, trips, (), hint, {"outline": UnitAttr()} if outline else {})
 
     def _close_loop(
-        self, block: Block, trips: Index, carried: Values, hint: str, unroll: int
+        self,
+        block: Block,
+        trips: Index,
+        carried: Values,
+        hint: str,
+        attributes: dict[str, Attribute],
     ) -> Values:
         block.args[0].name_hint = hint
         loop = scf.ForOp(self.index(0), self.index(trips), self.index(1), carried, block)
-        if unroll > 1:
-            loop.attributes["unroll"] = Int(unroll)
+        loop.attributes.update(attributes)
         return self._here(loop)
 
     def branch(

@@ -51,6 +51,9 @@ class Point:
     def resolve(self, expression: Index) -> Index:
         return substitute(expression, self.axes)
 
+    def first_lane(self, expression: Index) -> Index:
+        return substitute(self.resolve(expression), {self.builder.lane(self.width): 0})
+
     def _linear(self, expression: Index) -> tuple[Index, Index] | None:
         """As a value in the first lane and a step, if it has that form."""
         varying = self.builder.varying(expression)

@@ -2,20 +2,18 @@
 
     for each tile of rows and columns:          its sums stay in L2
         for each block of the depth:
-            pack the operands that need it      padding, casts and prologues happen here
+            pack the operands that need it
             for each panel of columns:          it stays in L1
                 for each few rows:
                     sum over the block          in registers
         run the epilogue over the sums
 
 A convolution's rows are its output positions and its depth is its window, so its matrix is never
-formed: only a block of it is, if the input cannot be read in place.
+formed: the register tiles read windows of the input, or of a padded patch of it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from xdsl.ir import SSAValue
 
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, is_weight
@@ -25,16 +23,18 @@ from fusec.dialects.index import (
     at_most,
     ceil_div,
     minimum,
+    product,
     round_up,
     stride,
     substitute,
     total,
 )
 from fusec.dialects.nest import ComputeOp
-from fusec.dialects.schedule import Direct, Loops, RegisterTiles
+from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import Frame, row_pitch
+from fusec.lowering.cpu.operands import Packer, offsets_of
 from fusec.lowering.cpu.tiles import (
     Box,
     capacity_of,
@@ -48,6 +48,7 @@ from fusec.lowering.evaluate import Evaluator, Places
 from fusec.lowering.points import Place, Point
 
 UNROLL = 4
+FULLY_UNROLLED = 9
 
 
 def scheduled_contraction(stage: ComputeOp, schedule: RegisterTiles) -> Contraction:
@@ -63,8 +64,15 @@ def lower_contraction(frame: Frame, stage: ComputeOp, schedule: RegisterTiles) -
     for batch in points(Point(builder), box, problem.batch, Loops()):
         for tile in tiles(builder, box, (*problem.down, problem.across), sizes):
             sums = _Sums(frame, problem, schedule, tile)
+            packer, rows, columns = Packer(frame, problem, batch), frame.place, frame.place
+            if isinstance(schedule.row_operand, Patch):
+                rows = packer.patch(tile, schedule.row_operand)
             for block in tiles(builder, tile, problem.depth, sizes, even_empty=True):
-                _Block(frame, problem, schedule, batch, block, sums).run()
+                if type(schedule.row_operand) is Loops:
+                    rows = packer.rows(block, schedule.row_operand)
+                if isinstance(schedule.column_operand, Loops):
+                    columns = packer.columns(block, schedule.column_operand)
+                _Block(frame, problem, schedule, batch, block, sums, rows, columns).run()
             builder.fence()
             axes = schedule.epilogue.order((*problem.down, problem.across))
             for point in points(batch, tile, axes, schedule.epilogue):
@@ -103,67 +111,24 @@ class _Block:
     batch: Point
     box: Box
     sums: _Sums
+    row_places: Places
+    column_places: Places
 
     def run(self) -> None:
         builder, schedule, across = self.frame.builder, self.schedule, self.problem.across
-        self.row_places, self.column_places = self._pack_rows(), self._pack_columns()
         builder.fence()
         self.rows = length_of(self.box, self.problem.down)
         self.panels = ceil_div(self.box[across].length, schedule.lanes)
         short = schedule.short_rows if self.rows % schedule.rows != 0 else 0
         # Rows left over take a whole register tile, unless the short one holds them.
         self.full_tiles = (self.rows + schedule.rows - 1 - short) // schedule.rows
-        for panel in builder.loop(self.panels, "panel"):
+        for panel in builder.loop(self.panels, "panel", outline=True):
             for number in builder.loop(self.full_tiles, "rows"):
                 self._register_tile(panel, number, schedule.rows)
             left_over = minimum(1, self.rows - self.full_tiles * schedule.rows) if short else 0
             if not at_most(left_over, 0):
                 for _ in builder.loop(left_over, "rest"):
                     self._register_tile(panel, self.full_tiles, short)
-
-    def _pack(self, operand: Term, place: Place, axes: Axes, loops: Loops, pad: bool) -> Places:
-        builder = self.frame.builder
-        for point in points(self.batch, self.box, axes, loops):
-            value = Evaluator(point, self.frame.place).value(operand)
-            if pad and point.mask:
-                # Stale lanes could hold denormals, which some chips multiply slowly.
-                zero = builder.constant(0, operand.dtype)
-                value = builder.apply("where", point.mask, value, zero)
-                point = Point(builder, point.axes, point.width)
-            point.store(value, place)
-        return lambda node: place if node is operand else None
-
-    def _pack_rows(self) -> Places:
-        problem, box, loops = self.problem, self.box, self.schedule.row_operand
-        if not isinstance(loops, Loops):
-            return self.frame.place
-        outer, inner = problem.down, problem.depth
-        if any(axis.name == loops.vector for axis in outer):
-            outer, inner = inner, outer
-        pitch = row_pitch(capacity_of(box, inner), problem.row.dtype)
-        buffer = self.frame.allocate(problem.row.dtype, capacity_of(box, outer) * pitch)
-        place = Place(buffer, place_in(box, outer) * pitch + place_in(box, inner))
-        return self._pack(problem.row, place, loops.order(outer + inner), loops, False)
-
-    def _pack_columns(self) -> Places:
-        problem, box, loops = self.problem, self.box, self.schedule.column_operand
-        if not isinstance(loops, Loops):
-            return self.frame.place
-        lanes, across = self.schedule.lanes, problem.across
-        depth, column = capacity_of(box, problem.depth), place_in(box, (across,))
-        size = round_up(box[across].capacity, lanes) * depth
-        offset = (column // lanes * depth + place_in(box, problem.depth)) * lanes + column % lanes
-        place = Place(self.frame.allocate(problem.column.dtype, size), offset)
-        offsets = self._offsets(problem.column, self.frame.place)
-        row_by_row = all(stride(each, across) in (0, 1) for each in offsets)
-        axes = (*problem.depth, across) if row_by_row else (across, *problem.depth)
-        return self._pack(problem.column, place, axes, loops, True)
-
-    @staticmethod
-    def _offsets(operand: Term, places: Places) -> list[Index]:
-        if place := places(operand):
-            return [place.offset]
-        return [place.offset for read in term.reads(operand) if (place := places(read))]
 
     def _register_tile(self, panel: Index, number: Index, height: int) -> None:
         builder, problem, schedule = self.frame.builder, self.problem, self.schedule
@@ -185,15 +150,21 @@ class _Block:
         zero = builder.constant(0.0 if dtype.is_float else 0, dtype, schedule.lanes)
         sums = self._over_depth(self._depth_loops(), {}, [zero] * height, step)
         blocks_before = total(self.box[axis].start for axis in problem.depth)
-        for row, value in enumerate(sums):
-            place = self.sums.of_row(first + row)
-            if blocks_before != 0:
-                earlier = self._earlier_sums(columns, place, blocks_before, zero)
-                value = builder.apply("add", earlier, value)
-            columns.store(value, place)
 
-    def _earlier_sums(self, at: Point, place: Place, before: Index, zero: SSAValue) -> SSAValue:
-        return self.frame.builder.apply("where", at.holds(before - 1), at.load(place), zero)
+        def store(add: bool) -> Values:
+            for row, value in enumerate(sums):
+                place = self.sums.of_row(first + row)
+                columns.store(
+                    builder.apply("add", columns.load(place), value) if add else value, place
+                )
+            return ()
+
+        if blocks_before == 0:
+            store(add=False)
+        else:
+            builder.branch(
+                columns.holds(blocks_before - 1), lambda: store(True), lambda: store(False)
+            )
 
     def _row(self, row: Index) -> dict[Axis, Index]:
         """A row past the end repeats the last one, and its sums are never used."""
@@ -205,8 +176,8 @@ class _Block:
     def _depth_loops(self) -> list[Axes]:
         """Axes share a loop where both operands run on from one to the next."""
         problem, loops = self.problem, [self.problem.depth[-1:]]
-        offsets = self._offsets(problem.row, self.row_places)
-        offsets += self._offsets(problem.column, self.column_places)
+        offsets = offsets_of(problem.row, self.row_places)
+        offsets += offsets_of(problem.column, self.column_places)
         for axis in reversed(problem.depth[:-1]):
             joined = (axis, *loops[0])
             counter = Axis("depth", length_of(self.box, joined))
@@ -232,8 +203,10 @@ class _Block:
             return self._over_depth(loops[1:], deeper, sums, step)
 
         trips = length_of(self.box, loops[0])
-        unroll = trips if isinstance(trips, int) and trips < 2 * UNROLL else UNROLL
-        return self.frame.builder.repeat(trips, sums, trip, "k", 1 if loops[1:] else unroll)
+        steps = product(length_of(self.box, axes) for axes in loops)
+        if isinstance(trips, int) and at_most(steps, FULLY_UNROLLED):
+            return self.frame.builder.repeat(trips, sums, trip, "k", trips)
+        return self.frame.builder.repeat(trips, sums, trip, "k", 1 if loops[1:] else UNROLL)
 
     def _prefetcher(
         self, columns: Point, panel: Index, number: Index

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.ir import SSAValue
 
@@ -19,16 +20,22 @@ from fusec.lowering.points import Point
 
 LONGEST_CHAIN = 256
 """Longer sums of floats are added up in blocks, which keeps their rounding error small."""
-UNROLLED_COST = 24
+UNROLLED_COST = 48
 
 
 def lower_loops(frame: Frame, stage: ComputeOp, schedule: Loops) -> None:
     box, nest = frame.begin(stage), stage.nest
 
+    def each_step(point: Point) -> None:
+        if schedule.prefetch and point.mask is None:
+            frame.prefetch_next_tile(point, box, nest.axes + nest.reduced)
+
     def reducer(outside: Evaluator, node: Reduce) -> SSAValue:
-        return _Reduction(outside, node, schedule).run()
+        return _Reduction(outside, node, schedule, each_step).run()
 
     for point in points(Point(frame.builder), box, nest.axes, schedule):
+        if nest.reduction is None:
+            each_step(point)
         value = Evaluator(point, frame.place, reducer).value(nest.body)
         point.store(value, frame.destination(stage))
 
@@ -38,6 +45,7 @@ class _Reduction:
     outside: Evaluator
     node: Reduce
     schedule: Loops
+    each_step: Callable[[Point], None]
 
     def __post_init__(self) -> None:
         self.builder = self.outside.point.builder
@@ -70,11 +78,12 @@ class _Reduction:
         return total
 
     def _accumulate(self, point: Point, total: SSAValue) -> SSAValue:
+        self.each_step(point)
         inside, body = self.outside.within(point), self.node.body
         if self.blocked and isinstance(body, Apply) and body.op == "mul":
             new = self.builder.apply("fma", *map(inside.value, body.children), total)
         else:
-            new = self._combine(total, inside.value(body))
+            new = self._combine(inside.value(body), total)
         if point.mask is None or point.mask is self.outside.point.mask:
             return new
         return self.builder.apply("where", point.mask, new, total)
@@ -84,9 +93,12 @@ class _Reduction:
             return self._over(inner, stretch.step(point, trip), total)
 
         trips, name = stretch.trips, stretch.axis.name
-        if not self.blocked or stretch.masked or at_most(trips * volume(inner), 2 * LONGEST_CHAIN):
-            small = at_most(trips * volume(inner) * cost(self.node.body), UNROLLED_COST)
-            return self._loop(trips, total, step, name, trips if small else 1)
+        steps = trips * volume(inner)
+        if isinstance(trips, int) and at_most(steps * cost(self.node.body), UNROLLED_COST):
+            # Written out, a small window's masks and weights leave the loops around it.
+            return reduce(lambda total, trip: step(trip, total), range(trips), total)
+        if not self.blocked or stretch.masked or at_most(steps, 2 * LONGEST_CHAIN):
+            return self._loop(trips, total, step, name)
         length = volume(inner)
         block = max(1, LONGEST_CHAIN // length) if isinstance(length, int) else 1
 
@@ -99,12 +111,6 @@ class _Reduction:
         return self._loop(ceil_div(trips, block), total, add_block, "block")
 
     def _loop(
-        self,
-        trips: Index,
-        total: SSAValue,
-        step: Callable[[Index, SSAValue], SSAValue],
-        name: str,
-        unroll: Index = 1,
+        self, trips: Index, total: SSAValue, step: Callable[[Index, SSAValue], SSAValue], name: str
     ) -> SSAValue:
-        times = unroll if isinstance(unroll, int) else 1
-        return self.builder.repeat(trips, [total], lambda i, x: [step(i, x[0])], name, times)[0]
+        return self.builder.repeat(trips, [total], lambda i, x: [step(i, x[0])], name)[0]

@@ -13,6 +13,7 @@ from fusec.dialects.attributes import Sizes
 from fusec.dialects.index import (
     Axis,
     Index,
+    at_most,
     ceil_div,
     maximum,
     minimum,
@@ -23,11 +24,12 @@ from fusec.dialects.index import (
 )
 from fusec.dialects.nest import AxesAttr, ComputeOp, KernelOp, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.schedule import Direct, Loops, RegisterTiles, Schedule
+from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.frame import is_staged
+from fusec.lowering.cpu.operands import overlap, windows
 from fusec.lowering.cpu.registers import SAMPLED_EXTENTS, RegisterTile, sampled
 
 Sizing = dict[Axis, Index]
@@ -84,6 +86,10 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
         sizes |= fill(batch, TASK_WORK // tile_work, granules)
     else:
         sizes = _map_tile(kernel, lead, shared, granules, target)
+        if len(stages) > 1 and isinstance(lead.schedule, Loops):
+            # Otherwise memory would be idle in all but the first stage and the last.
+            far = not at_most(volume(shared) * _bytes_per_point(kernel, False), target.l2_bytes)
+            lead.schedule = replace(lead.schedule, prefetch=far and lead.schedule.lanes > 1)
     kernel.axes, kernel.tile = AxesAttr(shared), Sizes(tuple(sizes[axis] for axis in shared))
     for stage, blocking in contractions.items():
         own = sizes if stage is lead else blocking.best(granules, 0)
@@ -156,6 +162,7 @@ class _Blocking:
         self.element = problem.reduction.dtype.bytes
         vectors = schedule.lanes // target.lanes(self.element)
         self.registers = RegisterTile(schedule.rows, vectors, schedule.lanes)
+        self.share = overlap(windows(problem)) if isinstance(schedule.row_operand, Patch) else 1
         # A panel and the rows that pass it fill L1.
         steps = target.l1_bytes // (self.element * (schedule.lanes + schedule.rows))
         self.depth = fill(problem.depth, maximum(round_up(steps, 64), 128))
@@ -202,10 +209,11 @@ class _Blocking:
         depth = sampled(volume(problem.depth), extent)
         block = min(depth, sampled(product(self.depth.values()), extent))
         step = self.registers.cycles(rows) * -(-columns // schedule.lanes)
-        step += rows * self._operand_cycles(problem.row, schedule.row_operand)
+        step += rows * self.share * self._operand_cycles(problem.row, schedule.row_operand)
         step += columns * self._operand_cycles(problem.column, schedule.column_operand)
 
-        resident = self.element * (rows * columns + block * (rows + columns))
+        row_length = depth * self.share if self.share < 1 else block
+        resident = self.element * (rows * columns + rows * row_length + block * columns)
         resident += sampled(staged_bytes, extent) * rows * (columns if is_shared(across[0]) else 1)
         overflow = max(0.0, resident / target.l2_bytes - 0.75)
         cycles = step * depth * (1 + min(overflow, 2) / 8) + TASK_CYCLES

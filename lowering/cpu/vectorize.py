@@ -19,16 +19,19 @@ from fusec.dialects.analysis import (
 from fusec.dialects.index import Axis, Index, axes_of, stride, total
 from fusec.dialects.nest import ComputeOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.schedule import Direct, Loops, RegisterTiles, Schedule
+from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.target import Target
-from fusec.dialects.term import Axes, Read, Slot, Sweep, Term
+from fusec.dialects.term import Axes, Change, Read, Slot, Sweep, Term
 from fusec.dtypes import DType
 from fusec.lowering.cpu.frame import is_staged, offset_in
+from fusec.lowering.cpu.operands import overlap, windows
 from fusec.lowering.cpu.registers import best_register_tile
 from fusec.lowering.cpu.tiles import Box, whole
 
 FOLD_CYCLES = 8
 MASKED_STORE_CYCLES = 6
+LARGE_TERM = 200
+"""Beyond this cost, one register at a time keeps the code small."""
 FAR = 1024
 """Stands for any stride that takes each lane to another row."""
 NEAR_ROWS_BYTES = 512
@@ -101,7 +104,9 @@ class _Vectorizer:
             step = self._vector_cycles(root, axis, lanes, offset)
             step += _access_cycles(store(axis), lanes) * 1.25
             cycles = step * -(-extent // lanes) + (MASKED_STORE_CYCLES if extent % lanes else 0)
-            options.append((cycles / extent, _vectors(axis, lanes, 2 if cost(root) > 2 else 4)))
+            options.append(
+                (cycles / extent, _vectors(axis, lanes, 4 if cost(root) < LARGE_TERM else 1))
+            )
         return min(options, key=lambda option: option[0])
 
     def _loops(self, nest: Nest) -> tuple[float, Nest, Schedule]:
@@ -149,7 +154,7 @@ class _Vectorizer:
         down = by_stride(problem.down, self.store)
         depth = self._in_read_order(problem.depth, problem.row)
         tile = best_register_tile(rows, across.extent, problem.reduction.dtype, self.target)
-        row_cycles, row_operand = self._row_operand(problem.row, down, depth)
+        row_cycles, row_operand = self._row_operand(problem, down, depth)
         column_cycles, column_operand = self._column_operand(problem, depth, tile.lanes)
         epilogue_cycles, epilogue = self._epilogue(problem, down)
 
@@ -170,9 +175,19 @@ class _Vectorizer:
         nest = _ordered(self.stage.nest, axes, depth, Loops())
         return cycles * typical(volume(problem.batch)), nest, schedule
 
-    def _row_operand(self, row: Term, down: Axes, depth: Axes) -> tuple[float, Schedule]:
+    def _row_operand(self, problem: Contraction, down: Axes, depth: Axes) -> tuple[float, Schedule]:
+        row = problem.row
         if _is_dense(self._offset(row), depth, 2 * row.dtype.bytes, row.dtype):
             return 0, Direct()
+        if found := windows(problem):
+            spans = {
+                k: Axis(k.name, k.extent + abs(ratio) * (f.extent - 1)) for k, f, ratio in found
+            }
+            folded = dict.fromkeys((window.folded for window in found), 0)
+            axes = tuple(spans.get(axis, axis) for axis in down + depth if axis not in folded)
+            patch = Change({**spans, **folded}, {}).of_term(row)
+            cycles, loops = self._map(patch, axes, lambda _: 1, self._offset)
+            return cycles * overlap(found), Patch(loops.vector, loops.lanes, loops.tail)
         innermost = (*down[-1:], depth[-1])
         return self._map(row, down + depth, lambda a: 1 if a in innermost else FAR, self._offset)
 

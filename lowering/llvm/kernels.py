@@ -1,6 +1,7 @@
 """Writes one kernel as an LLVM function, operation by operation."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, ClassVar
 
@@ -37,6 +38,7 @@ class KernelWriter:
         self._function = Function(module)
         self._values: dict[SSAValue, Vector] = {}
         self._buffers: dict[SSAValue, Pointer] = {}
+        self._outlined: list[str] = []
         # One count of lanes for all types, so that pieces line up: a register of f32, or of the
         # kernel's widest type if that is narrower.
         widest = max((element_of(each).arithmetic.bytes for each in source.args), default=4)
@@ -50,9 +52,8 @@ class KernelWriter:
             self._bind_buffer(buffer, function.assign(f"load ptr, ptr {slot}"))
         self._block(self._source.body.block)
         function.do("ret void")
-        return function.text(
-            f"void {syntax.symbol_text(self._source.sym_name.data)}({_PARAMETERS})"
-        )
+        header = f"void {syntax.symbol_text(self._source.sym_name.data)}({_PARAMETERS})"
+        return "\n".join([function.text(header), *self._outlined])
 
     def _block(self, block: Block) -> list[Value]:
         """Returns the pieces of what the block yields."""
@@ -179,6 +180,37 @@ class KernelWriter:
         self._bind(op.results, results)
 
     def _for(self, op: scf.ForOp) -> None:
+        (self._outline if "outline" in op.attributes else self._loop)(op)
+
+    def _outline(self, op: scf.ForOp) -> None:
+        """Calls a function that takes whatever the loop uses from outside it."""
+        outer = self._function, self._values, self._buffers
+        callee = Function(self._function.module)
+        used = dict.fromkeys(value for inner in op.walk() for value in inner.operands)
+        arguments: dict[str, str] = {}
+
+        def passed(value: Value) -> Value:
+            if not value.name.startswith("%"):
+                return replace(value, function=callee)
+            name = arguments.setdefault(str(value), f"%arg.{len(arguments)}")
+            return Value(callee, name, value.dtype, value.width)
+
+        self._values = {x: tuple(map(passed, outer[1][x])) for x in used if x in outer[1]}
+        self._buffers = {
+            x: Pointer(callee, arguments.setdefault(str(at), f"%arg.{len(arguments)}"), at.dtype)
+            for x in used
+            if (at := outer[2].get(x))
+        }
+        self._function = callee
+        self._loop(op)
+        callee.do("ret void")
+        symbol = syntax.symbol_text(f"{self._source.sym_name.data}.loop{len(self._outlined)}")
+        parameters = (f"{text.rpartition(' ')[0]} {name}" for text, name in arguments.items())
+        self._outlined.append(callee.text(f"internal void {symbol}({', '.join(parameters)})"))
+        self._function, self._values, self._buffers = outer
+        self._function.do(f"call void {symbol}({', '.join(arguments)})")
+
+    def _loop(self, op: scf.ForOp) -> None:
         def body(index: Value, state: Values) -> Values:
             self._bind(op.body.block.args, [index, *state])
             return self._block(op.body.block)

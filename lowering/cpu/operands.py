@@ -1,0 +1,133 @@
+"""Packs a contraction's operands into scratch memory. Padding, casts and prologues happen here."""
+
+from typing import NamedTuple
+
+from fusec.dialects import term
+from fusec.dialects.analysis import Contraction, by_stride, largest_read, offset, typical, volume
+from fusec.dialects.index import Axis, Index, at_most, flatten, product, round_up, stride
+from fusec.dialects.schedule import Loops
+from fusec.dialects.term import Axes, Term
+from fusec.lowering.cpu.frame import Frame, row_pitch
+from fusec.lowering.cpu.tiles import Box, Span, capacity_of, place_in, points
+from fusec.lowering.evaluate import Evaluator, Places
+from fusec.lowering.points import Place, Point
+
+DEEPEST_PATCH = 16384
+"""A patch covers the whole depth, so that has to be bounded."""
+BORDER = 1.25
+"""Neighbouring tiles pack the same border."""
+
+
+class Window(NamedTuple):
+    """A row axis and a depth axis that an operand sees only as `kept + ratio * folded`."""
+
+    kept: Axis
+    folded: Axis
+    ratio: int
+
+
+def windows(problem: Contraction) -> list[Window]:
+    """Those that overlap, so that neighbouring rows read the same elements."""
+    nodes = term.walk(problem.row)
+    if any(node.binds for node in nodes) or not at_most(volume(problem.depth), DEEPEST_PATCH):
+        return []
+    indices = [index for node in nodes for index in node.indices]
+    steps = {a: [stride(index, a) for index in indices] for a in problem.down + problem.depth}
+    found: list[Window] = []
+    for position in problem.down:
+        for tap in problem.depth:
+            for kept, folded in ((position, tap), (tap, position)):
+                free = all({kept, folded}.isdisjoint(window[:2]) for window in found)
+                ratio = _ratio(steps[folded], steps[kept])
+                if free and ratio and abs(ratio) < typical(kept.extent):
+                    found.append(Window(kept, folded, ratio))
+    return found
+
+
+def overlap(found: list[Window]) -> float:
+    """Roughly the size of a patch, as a share of the matrix that it stands for."""
+    share = 1.0
+    for kept, folded, ratio in found:
+        share *= min(1, BORDER * (abs(ratio) / typical(kept.extent) + 1 / typical(folded.extent)))
+    return share
+
+
+def _ratio(multiples: list[Index | None], units: list[Index | None]) -> int | None:
+    pairs = [pair for pair in zip(multiples, units, strict=True) if pair != (0, 0)]
+    ratios = {
+        a // b if isinstance(a, int) and isinstance(b, int) and b and a % b == 0 else None
+        for a, b in pairs
+    }
+    return ratios.pop() if len(ratios) == 1 else None
+
+
+def offsets_of(operand: Term, places: Places) -> list[Index]:
+    if place := places(operand):
+        return [place.offset]
+    return [place.offset for read in term.reads(operand) if (place := places(read))]
+
+
+class Packer(NamedTuple):
+    frame: Frame
+    problem: Contraction
+    batch: Point
+
+    def patch(self, tile: Box, loops: Loops) -> Places:
+        """The part of a convolution's input that a tile's windows cover, each element once."""
+        problem, box = self.problem, dict(tile)
+        steps: dict[Axis, Index] = {a: a - tile[a].start for a in problem.down + problem.depth}
+        for kept, folded, ratio in windows(problem):
+            (start, length, capacity), other = tile[kept], tile[folded]
+            reach = abs(ratio) * (other.length - 1)
+            before = reach if ratio < 0 else 0
+            box[kept] = Span(
+                start - before, length + reach, capacity + abs(ratio) * (other.capacity - 1)
+            )
+            box[folded] = Span(other.start, 1, 1)
+            steps[kept] += ratio * steps.pop(folded) + before
+        read = largest_read(problem.row)
+        axes = loops.order(by_stride(steps, offset(read) if read else 0))
+        extents = [box[axis].capacity for axis in axes]
+        extents[-1] = row_pitch(extents[-1], problem.row.dtype)
+        buffer = self.frame.allocate(problem.row.dtype, product(extents))
+        place = Place(buffer, flatten([steps[axis] for axis in axes], extents))
+        folded = tuple(axis for axis in problem.down + problem.depth if axis not in steps)
+        return self._pack(problem.row, place, box, folded + axes, loops)
+
+    def rows(self, block: Box, loops: Loops) -> Places:
+        """A matrix, or its transpose if the operand is read in vectors down the rows."""
+        problem = self.problem
+        outer, inner = problem.down, problem.depth
+        if any(axis.name == loops.vector for axis in outer):
+            outer, inner = inner, outer
+        pitch = row_pitch(capacity_of(block, inner), problem.row.dtype)
+        buffer = self.frame.allocate(problem.row.dtype, capacity_of(block, outer) * pitch)
+        place = Place(buffer, place_in(block, outer) * pitch + place_in(block, inner))
+        return self._pack(problem.row, place, block, loops.order(outer + inner), loops)
+
+    def columns(self, block: Box, loops: Loops) -> Places:
+        """Panels as wide as the register tile."""
+        problem, lanes, across = self.problem, loops.lanes, self.problem.across
+        depth, column = capacity_of(block, problem.depth), place_in(block, (across,))
+        size = round_up(block[across].capacity, lanes) * depth
+        step = column // lanes * depth + place_in(block, problem.depth)
+        place = Place(
+            self.frame.allocate(problem.column.dtype, size), step * lanes + column % lanes
+        )
+        offsets = offsets_of(problem.column, self.frame.place)
+        row_by_row = all(stride(each, across) in (0, 1) for each in offsets)
+        axes = (*problem.depth, across) if row_by_row else (across, *problem.depth)
+        return self._pack(problem.column, place, block, axes, loops)
+
+    def _pack(self, operand: Term, place: Place, box: Box, axes: Axes, loops: Loops) -> Places:
+        builder = self.frame.builder
+        for point in points(self.batch, box, axes, loops):
+            value = Evaluator(point, self.frame.place).value(operand)
+            if operand is self.problem.column and point.mask:
+                # Panels are read whole, and stale lanes could hold denormals, which are slow.
+                value = builder.apply(
+                    "where", point.mask, value, builder.constant(0, operand.dtype)
+                )
+                point = Point(builder, point.axes, point.width)
+            point.store(value, place)
+        return lambda node: place if node is operand else None
