@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 from fusec.dialects import term
 from fusec.dialects.attributes import Tensor
 from fusec.dialects.graph import WeightOp, model_of
-from fusec.dialects.index import Axis, Index, Shape, estimate, product, stride
+from fusec.dialects.index import NOMINAL_EXTENT, Axis, Index, Shape, estimate, product, stride
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dialects.term import Apply, Axes, Read, Reduce, Sweep, Term
@@ -32,9 +32,9 @@ def consumers_of(value: SSAValue) -> list[ComputeOp]:
     return [use.operation for use in value.uses if isinstance(use.operation, ComputeOp)]
 
 
-def typical(index: Index) -> int:
+def typical(index: Index, extent: int = NOMINAL_EXTENT) -> int:
     """A positive size that a cost model may assume."""
-    return max(1, estimate(index))
+    return max(1, estimate(index, extent))
 
 
 def volume(axes: Iterable[Axis]) -> Index:

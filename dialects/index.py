@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeAlias
 
 from fusec.dialects.interning import Interned
@@ -20,6 +20,8 @@ Interval: TypeAlias = tuple[float, float]
 
 NOMINAL_EXTENT = 128
 """What cost models assume of a named dimension."""
+
+_remembered = lru_cache(maxsize=8192)
 
 
 class Expr(metaclass=Interned):
@@ -226,6 +228,7 @@ def _collect(parts: Iterable[tuple[Monomial, int]]) -> Index:
             return Polynomial(tuple(kept))
 
 
+@_remembered
 def _multiply(left: Index, right: Index) -> Index:
     if right == 1:
         return left
@@ -322,6 +325,7 @@ def _common_factors(index: Index, divisor: Index) -> Iterator[Index]:
             yield factor
 
 
+@_remembered
 def _divide(index: Index, divisor: Index) -> tuple[Index, Index]:
     if isinstance(divisor, int):
         if isinstance(index, int) or divisor == 0:
@@ -365,6 +369,7 @@ def divisions(index: Index) -> list[Quotient | Remainder]:
     return [*inner, index] if isinstance(index, Quotient | Remainder) else inner
 
 
+@_remembered
 def recombine(index: Index) -> Index:
     """Cancel `d * (x // d) + x % d` to `x` wherever it occurs in the sum."""
     for monomial, coefficient in terms(index):
@@ -417,6 +422,7 @@ def nonnegative(index: Index) -> bool:
     return index >= 0 if isinstance(index, int) else index.never_negative
 
 
+@_remembered
 def at_most(left: Index, right: Index) -> bool:
     return nonnegative(right - left)
 
@@ -425,6 +431,7 @@ def within(index: Index, extent: Index) -> bool:
     return nonnegative(index) and at_most(index + 1, extent)
 
 
+@_remembered
 def stride(index: Index, atom: Atom) -> Index | None:
     """How far `index` moves when `atom` grows by one, or None if that varies with `atom`."""
     moved: list[tuple[Monomial, int]] = []
@@ -517,9 +524,10 @@ def evaluate(index: Index, dims: Mapping[str, int]) -> int:
     return value
 
 
-def estimate(index: Index) -> int:
-    """A typical value, for cost models."""
-    return evaluate(index, dict.fromkeys((s.name for s in symbols(index)), NOMINAL_EXTENT))
+@_remembered
+def estimate(index: Index, extent: int = NOMINAL_EXTENT) -> int:
+    """A typical value, for cost models: with every named dimension at `extent`."""
+    return evaluate(index, dict.fromkeys((s.name for s in symbols(index)), extent))
 
 
 def render(index: Index, name: Callable[[Symbol], str], quotient: str, remainder: str) -> str:

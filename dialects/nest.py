@@ -310,6 +310,11 @@ class KernelOp(IRDLOperation):
         for stage in stages:
             shared = {axis for axis in stage.nest.axes if is_shared(axis)}
             check(shared == set(axes), "each stage runs over all of the shared axes")
+            for read in stage.nest.reads:
+                if isinstance(source := read.value.owner, ComputeOp) and source in stages:
+                    pairs = zip(source.nest.store, read.indices, strict=True)
+                    own = all(b == a for a, b in pairs if axes_of(a) and axes_of(a) <= shared)
+                    check(own, "a stage reads another outside its own rows")
 
     def print(self, printer: Printer) -> None:
         tile = f" tile {self.tile.text()}" if self.tile else ""

@@ -1,9 +1,9 @@
 """Element types, as the compiler and the runtime both know them."""
 
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,15 +29,17 @@ class DType(StrEnum):
     @staticmethod
     def of(dtype: np.dtype[Any]) -> "DType | None":
         """The element type with this NumPy type, if there is one."""
+        if dtype.kind == "V":
+            return DType.BF16 if dtype == _bfloat16() else None
         return _FROM_NUMPY.get(dtype)
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return _TO_NUMPY[self]
+        return _bfloat16() if self is DType.BF16 else _TO_NUMPY[self]
 
     @property
     def bytes(self) -> int:
-        return _TO_NUMPY[self].itemsize
+        return 2 if self is DType.BF16 else _TO_NUMPY[self].itemsize
 
     @property
     def is_float(self) -> bool:
@@ -75,9 +77,15 @@ class DType(StrEnum):
         return int(info.min), int(info.max)
 
 
+@cache
+def _bfloat16() -> np.dtype[Any]:
+    import ml_dtypes  # It takes longer to load than all of the runtime, and few models need it.
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
 _TO_NUMPY: dict[DType, np.dtype[Any]] = {
     DType.F16: np.dtype(np.float16),
-    DType.BF16: np.dtype(ml_dtypes.bfloat16),
     DType.F32: np.dtype(np.float32),
     DType.F64: np.dtype(np.float64),
     DType.I8: np.dtype(np.int8),

@@ -94,7 +94,8 @@ class _Reduction:
 
         trips, name = stretch.trips, stretch.axis.name
         steps = trips * volume(inner)
-        if isinstance(trips, int) and at_most(steps * cost(self.node.body), UNROLLED_COST):
+        small = stretch.width == 1 and at_most(steps * cost(self.node.body), UNROLLED_COST)
+        if small and isinstance(trips, int):
             # Written out, a small window's masks and weights leave the loops around it.
             return reduce(lambda total, trip: step(trip, total), range(trips), total)
         if not self.blocked or stretch.masked or at_most(steps, 2 * LONGEST_CHAIN):

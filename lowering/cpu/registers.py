@@ -2,19 +2,19 @@
 
 from typing import NamedTuple
 
-from fusec.dialects.index import Index, evaluate, symbols
+from fusec.dialects.analysis import typical
+from fusec.dialects.index import Index
 from fusec.dialects.target import Target
 from fusec.dtypes import DType
 
 SAMPLED_EXTENTS = (1, 11, 127)
 """A schedule has to serve every value of a named dimension, so it is costed at several."""
 FMA_PORTS, LOAD_PORTS, FMA_LATENCY = 2, 2, 4
+SLACK = 1.1
+"""A tile with just enough independent sums stalls at every hiccup."""
+LOAD_INTERFERENCE = 0.04
 MOST_ROWS = 8
 """Each row may need an address register."""
-
-
-def sampled(index: Index, extent: int) -> int:
-    return max(1, evaluate(index, {symbol.name: extent for symbol in symbols(index)}))
 
 
 class RegisterTile(NamedTuple):
@@ -29,10 +29,10 @@ class RegisterTile(NamedTuple):
         return rows if rows < self.rows else 0
 
     def _step(self, rows: int) -> float:
-        products, loads = rows * self.vectors, rows + self.vectors
-        # The small last term breaks ties in favour of less traffic.
-        busy = max(products / FMA_PORTS, loads / LOAD_PORTS, FMA_LATENCY * 1.1)
-        return busy + (loads + self.vectors) / 64
+        # A vector of the panel counts as two loads, since it may have to come from L2.
+        products, loads = rows * self.vectors, rows + 2 * self.vectors
+        busy = max(products / FMA_PORTS, loads / LOAD_PORTS, FMA_LATENCY * SLACK)
+        return busy + loads * LOAD_INTERFERENCE
 
     def cycles(self, rows: int) -> float:
         """To take `rows` rows through one step of one panel."""
@@ -51,7 +51,7 @@ def best_register_tile(rows: Index, columns: Index, dtype: DType, target: Target
     def cycles(tile: RegisterTile) -> float:
         # Tiny sizes are quick whatever the tile, so the largest sample counts most.
         return sum(
-            tile.cycles(sampled(rows, extent)) * -(-sampled(columns, extent) // tile.lanes)
+            tile.cycles(typical(rows, extent)) * -(-typical(columns, extent) // tile.lanes)
             for extent in SAMPLED_EXTENTS
         )
 

@@ -24,13 +24,13 @@ from fusec.dialects.index import (
 )
 from fusec.dialects.nest import AxesAttr, ComputeOp, KernelOp, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule
+from fusec.dialects.schedule import Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
-from fusec.lowering.cpu.frame import is_staged
+from fusec.lowering.cpu.frame import CACHE_LINE, is_staged
 from fusec.lowering.cpu.operands import overlap, windows
-from fusec.lowering.cpu.registers import SAMPLED_EXTENTS, RegisterTile, sampled
+from fusec.lowering.cpu.registers import SAMPLED_EXTENTS, RegisterTile
 
 Sizing = dict[Axis, Index]
 
@@ -39,6 +39,8 @@ TASK_WORK = 30_000
 TASK_CYCLES = 400
 CYCLES_PER_FAR_BYTE = 0.03
 """What prefetching fails to hide of a trip beyond L2."""
+IDLE_TASKS = 0.5
+"""Threads start and run unevenly, so they wait for a part of the last task."""
 TRANSPOSED_SIDE = 64
 
 
@@ -165,7 +167,8 @@ class _Blocking:
         self.share = overlap(windows(problem)) if isinstance(schedule.row_operand, Patch) else 1
         # A panel and the rows that pass it fill L1.
         steps = target.l1_bytes // (self.element * (schedule.lanes + schedule.rows))
-        self.depth = fill(problem.depth, maximum(round_up(steps, 64), 128))
+        line = {problem.depth[-1]: CACHE_LINE // self.element}
+        self.depth = fill(problem.depth, maximum(round_up(steps, 64), 128), line)
 
     def best(self, granules: Mapping[Axis, int], staged_bytes: Index) -> Sizing:
         problem, rows, lanes = self.problem, self.schedule.rows, self.schedule.lanes
@@ -196,38 +199,43 @@ class _Blocking:
 
         def count(axes: Axes) -> int:
             return math.prod(
-                -(-sampled(a.extent, extent) // sampled(sizes[a], extent)) for a in axes
+                -(-typical(a.extent, extent) // typical(sizes[a], extent)) for a in axes
             )
 
         def size(axes: Axes) -> int:
             return math.prod(
-                min(sampled(a.extent, extent), sampled(sizes[a], extent)) for a in axes
+                min(typical(a.extent, extent), typical(sizes[a], extent)) for a in axes
             )
 
         across = (problem.across,)
         rows, columns = size(problem.down), size(across)
-        depth = sampled(volume(problem.depth), extent)
-        block = min(depth, sampled(product(self.depth.values()), extent))
+        depth = typical(volume(problem.depth), extent)
+        block = min(depth, typical(product(self.depth.values()), extent))
         step = self.registers.cycles(rows) * -(-columns // schedule.lanes)
         step += rows * self.share * self._operand_cycles(problem.row, schedule.row_operand)
         step += columns * self._operand_cycles(problem.column, schedule.column_operand)
 
         row_length = depth * self.share if self.share < 1 else block
         resident = self.element * (rows * columns + rows * row_length + block * columns)
-        resident += sampled(staged_bytes, extent) * rows * (columns if is_shared(across[0]) else 1)
+        resident += typical(staged_bytes, extent) * rows * (columns if is_shared(across[0]) else 1)
         overflow = max(0.0, resident / target.l2_bytes - 0.75)
         cycles = step * depth * (1 + min(overflow, 2) / 8) + TASK_CYCLES
 
         axes = (*problem.batch, *problem.down, *across)
         tasks = count(tuple(axis for axis in axes if is_shared(axis)))
-        filled = sampled(volume(axes), extent) / (count(axes) * size(axes))
-        # Threads start and run unevenly, which costs a part of one task.
-        turns = -(-tasks // target.threads) * filled + (target.threads > 1) * 0.25
+        filled = typical(volume(axes), extent) / (count(axes) * size(axes))
+        turns = -(-tasks // target.threads) * filled + (target.threads > 1) * IDLE_TASKS
         return cycles * count(axes) / tasks * max(turns, 1)
 
     def _operand_cycles(self, operand: Term, packing: Schedule) -> float:
         """To bring in one element."""
         fetched = sum(read.dtype.bytes for read in term.reads(operand)) * CYCLES_PER_FAR_BYTE
-        if isinstance(packing, Direct):
+        if not isinstance(packing, Loops):
             return fetched
-        return fetched + (cost(operand) / 2 + 2) / self.target.lanes(self.element)
+        vector = {axis for axis in operand.axes if axis.name == packing.vector}
+        strided = sum(
+            stride(offset(read), axis) not in (0, 1)
+            for read in term.reads(operand)
+            for axis in vector
+        )
+        return fetched + strided + (cost(operand) / 2 + 2) / self.target.lanes(self.element)

@@ -1,0 +1,33 @@
+// RUN: fusec-opt %s -p form-kernels,vectorize,tile --arch x86-64-v3 --threads 2 --split-input-file | filecheck %s
+
+// Three rows of 4 KiB are in use at once, so two sets of them fit in an L1 of 32 KiB.
+// CHECK-LABEL: @stages_meet_in_l1
+// CHECK:         nest.kernel [r0 < 4096] tile [2]
+// CHECK:         prefetch = true
+func.func @stages_meet_in_l1(%x: !graph.tensor<f32[4096, 1024]>) -> !graph.tensor<f32[4096, 1024]> {
+  %e = nest.compute [i0 < 4096, i1 < 1024] { exp(%x[i0, i1]) } : f32[4096, 1024]
+  %s = nest.compute [i0 < 4096] over [k0 < 1024] { sum[k0](%e[i0, k0]) } : f32[4096]
+  %y = nest.compute [i0 < 4096, i1 < 1024] { div(%e[i0, i1], %s[i0]) } : f32[4096, 1024]
+  func.return %y : !graph.tensor<f32[4096, 1024]>
+}
+
+// -----
+
+// Too little work to share.
+// CHECK-LABEL: @one_task
+// CHECK:         nest.kernel [r0 < 256] tile [256]
+func.func @one_task(%x: !graph.tensor<f32[256]>) -> !graph.tensor<f32[256]> {
+  %y = nest.compute [i0 < 256] { exp(%x[i0]) } : f32[256]
+  func.return %y : !graph.tensor<f32[256]>
+}
+
+// -----
+
+// The depth is cut so that a panel stays in L1.
+// CHECK-LABEL: @blocks
+// CHECK:         nest.kernel [r0 < 960, r1 < 960] tile {{\[}}[[TILE:[0-9]+, [0-9]+]]]
+// CHECK:         tile = {{\[}}[[TILE]], 320]
+func.func @blocks(%x: !graph.tensor<f32[960, 960]>) -> !graph.tensor<f32[960, 960]> {
+  %y = nest.compute [i0 < 960, i1 < 960] over [k0 < 960] { sum[k0](mul(%x[i0, k0], %x[k0, i1])) } : f32[960, 960]
+  func.return %y : !graph.tensor<f32[960, 960]>
+}
