@@ -36,6 +36,16 @@ def print_type(printer: Printer, type: Attribute) -> None:
         printer.print_attribute(type)
 
 
+def parse_optional_value(parser: Parser) -> SSAValue | None:
+    """Our operations do not repeat their operands' types, so an operand must be defined first."""
+    if (operand := parser.parse_optional_unresolved_operand()) is None:
+        return None
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error("this value is not defined yet", operand.span)
+    return values[operand.index]
+
+
 class PlainOp(IRDLOperation):
     """Written `dialect.op(%a, %b) {key = value} : type`, with every property a `Plain`."""
 
@@ -79,7 +89,10 @@ class PlainOp(IRDLOperation):
             parser.parse_punctuation("=")
             return key, cls._property_class(key).parse_text(parser)
 
-        operands = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        def operand() -> SSAValue:
+            return parser.expect(lambda: parse_optional_value(parser), "expected an operand")
+
+        operands = parser.parse_comma_separated_list(parser.Delimiter.PAREN, operand)
         entries = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
         result = cls.parse_result_type(parser) if parser.parse_optional_punctuation(":") else None
         return cls.make(operands, result, **dict(entries or ()))

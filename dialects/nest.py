@@ -34,7 +34,7 @@ from xdsl.traits import IsTerminator, Pure
 
 from fusec.dialects import syntax, term
 from fusec.dialects.attributes import Plain, Size, Sizes, Tensor, TensorType, tensor_of
-from fusec.dialects.base import PlainOp, check
+from fusec.dialects.base import PlainOp, check, parse_optional_value
 from fusec.dialects.index import Axis, Index, Shape, axes_of, product, unflatten
 from fusec.dialects.schedule import Schedule, ScheduleAttr
 from fusec.dialects.term import Axes, Change, Read, Reduce, Slot, Sweep, Term
@@ -248,7 +248,7 @@ class ComputeOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        nest = Nest.parse(parser, parser.parse_optional_operand)
+        nest = Nest.parse(parser, lambda: parse_optional_value(parser))
         parser.parse_punctuation(":")
         op = cls.of(nest, TensorType.parse_text(parser))
         op.nest = nest  # A schedule refers to the axes by the names in the text.

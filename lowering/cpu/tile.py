@@ -37,6 +37,8 @@ Sizing = dict[Axis, Index]
 TASK_WORK = 30_000
 """Scalar instructions below which a task is not worth handing out."""
 TASK_CYCLES = 400
+NEGLIGIBLE_CYCLES = 30_000
+"""Added to every estimate, so that a size that is quick either way does not decide."""
 CYCLES_PER_FAR_BYTE = 0.03
 """What prefetching fails to hide of a trip beyond L2."""
 IDLE_TASKS = 0.5
@@ -168,7 +170,7 @@ class _Blocking:
         # A panel and the rows that pass it fill L1.
         steps = target.l1_bytes // (self.element * (schedule.lanes + schedule.rows))
         line = {problem.depth[-1]: CACHE_LINE // self.element}
-        self.depth = fill(problem.depth, maximum(round_up(steps, 64), 128), line)
+        self.depth = fill(problem.depth, round_up(steps, CACHE_LINE // self.element), line)
 
     def best(self, granules: Mapping[Axis, int], staged_bytes: Index) -> Sizing:
         problem, rows, lanes = self.problem, self.schedule.rows, self.schedule.lanes
@@ -225,7 +227,7 @@ class _Blocking:
         tasks = count(tuple(axis for axis in axes if is_shared(axis)))
         filled = typical(volume(axes), extent) / (count(axes) * size(axes))
         turns = -(-tasks // target.threads) * filled + (target.threads > 1) * IDLE_TASKS
-        return cycles * count(axes) / tasks * max(turns, 1)
+        return cycles * count(axes) / tasks * max(turns, 1) + NEGLIGIBLE_CYCLES
 
     def _operand_cycles(self, operand: Term, packing: Schedule) -> float:
         """To bring in one element."""

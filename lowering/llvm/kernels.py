@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, ClassVar
 
+import numpy as np
 from xdsl.dialects import func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -97,13 +98,13 @@ class KernelWriter:
         return (Value(self._function, "%task", DType.I64),)
 
     def _iota(self, op: kernel.IotaOp) -> Vector:
-        function, dtype = self._function, op.lanes.dtype
-        return tuple(
-            Value(function, syntax.integers_text(span, dtype), dtype, len(span))
-            if len(span) > 1
-            else function.constant(span.start, dtype)
-            for span in self._spans(op.result)
-        )
+        # From memory, so that no mask is a constant: for AVX2, LLVM turns some loads under a
+        # constant mask into plain loads, which read past the end of the buffer.
+        dtype, width = op.lanes
+        data = np.arange(width).astype(dtype.numpy).tobytes()
+        table = self._function.module.table(f"iota.{width}x{dtype}", data)
+        numbers = Pointer(self._function, table, dtype)
+        return tuple((numbers + span.start).read(len(span)) for span in self._spans(op.result))
 
     def _apply(self, op: kernel.ApplyOp) -> Vector:
         cases = list(zip(*(self._values[each] for each in op.operands), strict=True))

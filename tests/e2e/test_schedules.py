@@ -1,0 +1,63 @@
+"""The schedules of other chips, run on this one between guard pages.
+
+With tiny caches, small tensors are cut into as many tiles and blocks as large ones are.
+"""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, note
+from hypothesis import strategies as st
+
+from fusec import pipeline
+from fusec.compiler import fg
+from fusec.dialects.target import Target
+from fusec.lowering.cpu import tile
+from fusec.lowering.llvm import find_chip
+from tests.e2e.case import Case
+from tests.e2e.cases import CASES
+from tests.e2e.guarded import guarded_runner
+from tests.e2e.random_graphs import random_cases
+from tests.fuzzing import seeded
+
+TARGETS = {
+    "avx2": Target(vector_bytes=32, registers=16, l1_bytes=512, l2_bytes=8192, threads=7),
+    "avx512": Target(vector_bytes=64, registers=32, l1_bytes=8192, l2_bytes=65536, threads=64),
+    "neon": Target(vector_bytes=16, registers=32, l1_bytes=1024, l2_bytes=4096, threads=3),
+}
+
+
+def check(case, target):
+    chip = replace(find_chip(None), target=TARGETS[target])
+    with (
+        patch.object(pipeline.Options, "chip", chip),
+        patch.multiple(tile, TASK_WORK=16, TASK_CYCLES=0, NEGLIGIBLE_CYCLES=0),
+    ):
+        options = pipeline.Options(weights=case.weight_data())
+        plan = pipeline.compile_plan(fg.parse(case.source), options)
+    case.check(guarded_runner(plan, at_end=True), guarded_runner(plan, at_end=False))
+
+
+@pytest.mark.parametrize(
+    ("case", "target"),
+    [
+        pytest.param(case, target, id=f"{case.name}-{target}")
+        for number, case in enumerate(CASES)
+        for target in [list(TARGETS)[number % len(TARGETS)]]
+    ],
+)
+def test_case(case, target):
+    check(case, target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_strided_loads_under_a_mask_known_in_advance(target):
+    check(Case("short", "graph g(x: f32[4, 2], v: f32[2, 1]) { return x @ v }"), target)
+
+
+@seeded(25)
+@given(random_cases(), st.sampled_from(list(TARGETS)))
+def test_random_graph(case, target):
+    note(case.source)
+    check(case, target)
