@@ -3,14 +3,13 @@
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
@@ -18,7 +17,6 @@ from fusec.errors import FusecError
 WeightSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 _SAFETENSORS_TYPES = {dtype.value.upper(): dtype for dtype in DType}
-_UNREADABLE = (OSError, ValueError, EOFError, SafetensorError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,10 @@ class Weights:
     def load(self, name: str) -> Array:
         try:
             array = np.asarray(self._read(name))
-        except (*_UNREADABLE, TypeError, RuntimeError, MemoryError) as error:
+        except Exception as error:  # NumPy passes on whatever its tokenizer or zipfile raises.
             raise FusecError(f"cannot read '{name}' from {self.description}: {error}") from error
+        if array.dtype == "V2":  # The .npy format has no name for bfloat16, and holds raw bytes.
+            return array.view(DType.BF16.numpy)
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
@@ -47,7 +47,7 @@ def open_weights(source: WeightSource) -> Weights:
     try:
         path.open("rb").close()  # The system's words for a missing file are the clearest.
         return opener(path)
-    except _UNREADABLE as error:
+    except Exception as error:
         reason = (
             getattr(error, "strerror", None) or f"it is not a whole {path.suffix} file ({error})"
         )

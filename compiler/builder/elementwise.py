@@ -32,6 +32,11 @@ def widen(x: Value) -> Value:
     return cast(x, DType.F32) if x.dtype.is_half else x
 
 
+def as_float(x: Value) -> Value:
+    """For a quotient or a mean. Integers and bool become `f32`."""
+    return x if x.dtype.is_float else cast(x, DType.F32)
+
+
 # Literals
 
 
@@ -101,7 +106,7 @@ def _literal_type(operands: Sequence[Operand]) -> DType:
 def full(
     builder: Builder, shape: Index | Sequence[Index], value: Operand, dtype: DType | None = None
 ) -> Value:
-    extents = views.checked_shape(builder, shape if isinstance(shape, Sequence) else (shape,))
+    extents = views.checked_shape(builder, views.as_shape(shape))
 
     def build(dtype: DType) -> Value:
         if isinstance(value, Value | Expr):
@@ -129,7 +134,12 @@ def arange(
     return cast(values if start == 0 else apply("add", values, start), dtype)
 
 
-def pad(x: Value, widths: Sequence[tuple[Index, Index]], value: Number = 0) -> Value:
+def pad(x: Value, widths: Sequence[tuple[Index, Index]], value: Operand = 0) -> Value:
+    if not isinstance(value, Number):
+        filler = literal(x.builder, value)
+        ensure(filler.rank == 0, f"the value {filler} is not a scalar")
+        inside = pad(full(x.builder, x.shape, True, DType.BOOL), widths)
+        return apply("where", inside, pad(x, widths), filler)
     ensure(len(widths) == x.rank, f"{x} needs {x.rank} [before, after] pairs, not {len(widths)}")
     before, after = (tuple(pair[side] for pair in widths) for side in (0, 1))
     for width in before + after:
@@ -166,14 +176,15 @@ def apply(name: str, *operands: Operand) -> Value:
 
     def build(dtype: DType) -> Value:
         if dtype not in op.accepts:
-            hint = "use // or cast" if name == "div" and dtype.is_integer else "cast"
             goal = "a float type" if DType.F32 in op.accepts else "bool or an integer type"
             shown = next((each for each in data if isinstance(each, Value)), dtype)
-            raise BuildError(f"not defined for {shown}; {hint} to {goal}")
+            raise BuildError(f"not defined for {shown}; cast to {goal}")
         tensors = [*conditions, *(as_tensor(builder, each, dtype) for each in data)]
         return _map(name, tensors, DType.BOOL if op.predicate else dtype)
 
     if dtype := common_type([each for each in data if isinstance(each, Value)]):
+        if name == "div" and not dtype.is_float:
+            return apply(name, *(as_float(x) if isinstance(x, Value) else x for x in data))
         return build(dtype)
     natural = _literal_type(data)
     if natural is DType.I64 and natural not in op.accepts:

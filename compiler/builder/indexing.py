@@ -128,18 +128,16 @@ def _check_indices(indices: Value) -> None:
 
 
 def take(x: Value, indices: Index | Value, axis: int | None = None) -> Value:
-    if axis is None:
-        x, axis = views.flatten(x), 0
-    axis = x.axis(axis)
+    x, axis = views.along(x, axis)
     if not isinstance(indices, Value):
         return subscript(x, [*[Slice()] * axis, indices])
     _check_indices(indices)
     return x.then(graph.TakeOp, replaced(x.shape, axis, *indices.shape), indices, axis=axis)
 
 
-def take_along_axis(x: Value, indices: Value, axis: int = -1) -> Value:
+def take_along_axis(x: Value, indices: Value, axis: int | None = -1) -> Value:
     _check_indices(indices)
-    axis = x.axis(axis)
+    x, axis = views.along(x, axis)
     problem = f"{x} and the indices {indices} may differ only along axis {axis}"
     ensure(x.rank == indices.rank, problem)
     shapes = [replaced(each.shape, axis, 1) for each in (x, indices)]

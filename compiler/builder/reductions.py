@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from fusec.compiler.builder import indexing, views
 from fusec.compiler.builder.core import Value, ensure, shape_text
-from fusec.compiler.builder.elementwise import apply, arange, cast, number_as, widen
+from fusec.compiler.builder.elementwise import apply, arange, as_float, cast, number_as, widen
 from fusec.dialects import graph, index, scalar
 from fusec.dialects.index import Index
 from fusec.dtypes import DType, Number
@@ -29,10 +29,6 @@ def _dropped(x: Value, axes: Sequence[int], keepdims: bool) -> Value:
 def check_reducer(kind: str, x: Value) -> None:
     accepted = scalar.SCALAR_OPS[scalar.REDUCERS[kind]].accepts
     ensure(x.dtype in accepted, f"not defined for {x}; cast to a type of numbers")
-
-
-def check_float(x: Value) -> None:
-    ensure(x.dtype.is_float, f"not defined for {x}; cast to a float type")
 
 
 def reduce(kind: str, x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
@@ -77,7 +73,7 @@ def _count(x: Value, axes: Sequence[int]) -> Index:
 
 
 def mean(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    check_float(x)
+    x = as_float(x)
     axes = _positions(x, axis)
     average = apply("div", reduce("sum", widen(x), axes, keepdims=True), _count(x, axes))
     return _dropped(cast(average, x.dtype), axes, keepdims)
@@ -85,7 +81,7 @@ def mean(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
 
 def var(x: Value, axis: Axes = None, keepdims: bool = False, ddof: int = 0) -> Value:
     """In two passes, so that a large mean does not cancel the result away."""
-    check_float(x)
+    x = as_float(x)
     axes, wide = _positions(x, axis), widen(x)
     centred = apply("sub", wide, mean(wide, axes, keepdims=True))
     squares = reduce("sum", apply("mul", centred, centred), axes, keepdims=True)
@@ -95,17 +91,17 @@ def var(x: Value, axis: Axes = None, keepdims: bool = False, ddof: int = 0) -> V
 
 def scan(kind: str, x: Value, axis: int | None = None) -> Value:
     check_reducer(kind, x)
-    if axis is None:
-        x, axis = views.flatten(x), 0
-    return x.then(graph.ScanOp, x.shape, kind=kind, axis=x.axis(axis))
+    x, axis = views.along(x, axis)
+    return x.then(graph.ScanOp, x.shape, kind=kind, axis=axis)
 
 
-def argsort(x: Value, axis: int = -1, descending: bool = False) -> Value:
+def argsort(x: Value, axis: int | None = -1, descending: bool = False) -> Value:
+    x, axis = views.along(x, axis)
     order = "descending" if descending else "ascending"
-    return x.builder.emit(graph.ArgsortOp, (x,), DType.I64, x.shape, axis=x.axis(axis), order=order)
+    return x.builder.emit(graph.ArgsortOp, (x,), DType.I64, x.shape, axis=axis, order=order)
 
 
-def sort(x: Value, axis: int = -1, descending: bool = False) -> Value:
+def sort(x: Value, axis: int | None = -1, descending: bool = False) -> Value:
     return indexing.take_along_axis(x, argsort(x, axis, descending), axis)
 
 

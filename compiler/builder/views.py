@@ -37,6 +37,10 @@ def conform(x: Value, shape: Sequence[Index], problem: str) -> Value:
     return leading(x, shape)
 
 
+def as_shape(shape: Index | Sequence[Index]) -> Shape:
+    return tuple(shape) if isinstance(shape, Sequence) else (shape,)
+
+
 def checked_shape(builder: Builder, shape: Sequence[Index]) -> Shape:
     check_shape(shape)
     for extent in shape:
@@ -77,8 +81,8 @@ def aligned(x: Value, shape: Sequence[Index]) -> Value:
     )
 
 
-def broadcast_to(x: Value, shape: Sequence[Index]) -> Value:
-    shape = checked_shape(x.builder, shape)
+def broadcast_to(x: Value, shape: Index | Sequence[Index]) -> Value:
+    shape = checked_shape(x.builder, as_shape(shape))
     problem = f"cannot broadcast {x} to {shape_text(shape)}"
     ensure(x.rank <= len(shape), problem)
     for extent, goal in zip(reversed(x.shape), reversed(shape), strict=False):
@@ -97,7 +101,7 @@ def reshaped(x: Value, shape: Sequence[Index]) -> Value:
 
 
 def reshape(x: Value, shape: Index | Sequence[Index]) -> Value:
-    shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    shape = as_shape(shape)
     problem = f"cannot reshape {x} to {shape_text(shape)}"
     ensure(shape.count(-1) <= 1, f"{problem}: only one extent can be -1")
     known = index.product(checked_shape(x.builder, [extent for extent in shape if extent != -1]))
@@ -124,6 +128,11 @@ def flatten(x: Value, start: int = 0, end: int = -1) -> Value:
     ensure(first <= last, f"axis {start} of {x} comes after axis {end}")
     merged = index.product(x.shape[first : last + 1])
     return reshaped(x, (*x.shape[:first], merged, *x.shape[last + 1 :]))
+
+
+def along(x: Value, axis: int | None) -> tuple[Value, int]:
+    """The tensor to work on, and the position of the axis. As in NumPy, None flattens."""
+    return (flatten(x), 0) if axis is None else (x, x.axis(axis))
 
 
 def expand_dims(x: Value, axis: int) -> Value:
@@ -194,7 +203,8 @@ def split(x: Value, n: int | Sequence[Index], axis: int = 0) -> tuple[Value, ...
         ensure(0 < n <= MAX_PARTS, f"{problem}: the number of parts is from 1 to {MAX_PARTS}")
         share = exact_share(x.builder, extent, n, problem)
         return tuple(section(x, axis, part * share, share) for part in range(n))
-    bounds = list(pairwise((0, *n, extent)))
+    positions = (at + extent if x.builder.proves(-1 - at) else at for at in n)
+    bounds = list(pairwise((0, *positions, extent)))
     problem = f"the positions {shape_text(n)} do not rise within axis {axis} of {x}"
     for start, stop in bounds:
         x.builder.require(stop - start, problem)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
-from fusec.compiler.builder import reductions, views
+from fusec.compiler.builder import views
 from fusec.compiler.builder.contractions import in_one_type
 from fusec.compiler.builder.core import Builder, Value, checked_size, ensure, shape_text
 from fusec.compiler.builder.elementwise import apply, cast, full, pad, widen
@@ -207,8 +207,8 @@ def conv_transpose(
     stride: Steps = 1,
     padding: Padding = 0,
     output_padding: Steps = 0,
-    dilation: Steps = 1,
     groups: int = 1,
+    dilation: Steps = 1,
 ) -> Value:
     """The weights are [in, out / groups, *window]."""
     x, w = in_one_type((x, w))
@@ -265,11 +265,11 @@ def avg_pool(
     size: Extents,
     stride: Steps | None = None,
     padding: Padding = 0,
-    dilation: Steps = 1,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
+    dilation: Steps = 1,
 ) -> Value:
-    reductions.check_float(x)
+    ensure(x.dtype.is_float, f"not defined for {x}; cast to a float type")
     windows = _pool_windows(x, size, stride, padding, dilation)
     positions = _positions(x.builder, x.tensor, windows, ceil_mode)
     sums = _pool("sum", widen(x), windows, positions)

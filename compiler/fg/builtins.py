@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -69,8 +69,19 @@ def _counting(x: Value) -> Value:
     return elementwise.cast(x, DType.U64 if x.dtype.is_unsigned else DType.I64)
 
 
-def _accumulate(kind: str, x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
-    return reductions.reduce(kind, _counting(x), axis, keepdims)
+def _accumulate(
+    kind: str,
+    builder: Builder,
+    x: Value | Sequence[Index],
+    axis: Axes = None,
+    keepdims: bool = False,
+) -> Operand:
+    """A list of sizes gives a size, so that `prod(x.shape[1:])` can stand in a shape."""
+    if isinstance(x, Value):
+        return reductions.reduce(kind, _counting(x), axis, keepdims)
+    ensure(axis in (None, 0, -1) and not keepdims, "a list of sizes reduces to one size")
+    start: Operand = scalar.identity(kind, DType.I64)
+    return reduce(partial(_binary, scalar.REDUCERS[kind], builder), x, start)
 
 
 def _running(kind: str, x: Value, axis: int | None = None) -> Value:
@@ -81,7 +92,7 @@ def _quantify(kind: str, x: Value, axis: Axes = None, keepdims: bool = False) ->
     return reductions.reduce(kind, elementwise.cast(x, DType.BOOL), axis, keepdims)
 
 
-def _pad(x: Value, widths: Index | Sequence[Index | Sequence[Index]], value: Number = 0) -> Value:
+def _pad(x: Value, widths: Index | Sequence[Index | Sequence[Index]], value: Operand = 0) -> Value:
     if isinstance(widths, Sequence) and not any(isinstance(each, Sequence) for each in widths):
         widths = [widths]  # pyright: ignore[reportAssignmentType]
     return elementwise.pad(x, windows.sides(widths, x.rank), value)
@@ -100,6 +111,16 @@ def _join(
 
 def _len(items: Value | Sequence[object]) -> Index:
     return items.shape[items.axis(0)] if isinstance(items, Value) else len(items)
+
+
+def _ndim(x: Operand | None) -> int:
+    return x.rank if isinstance(x, Value) else 0
+
+
+def _range(start: int, stop: int | None = None, step: int = 1) -> tuple[int, ...]:
+    ensure(step != 0, "the step is zero")
+    numbers = range(0, start, step) if stop is None else range(start, stop, step)
+    return tuple(numbers[: limits.LENGTH + 1])  # One too many is enough to be refused.
 
 
 def _int(number: Number) -> int:
@@ -171,6 +192,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max_pool": windows.max_pool,
     "avg_pool": windows.avg_pool,
     "len": _len,
+    "ndim": _ndim,
+    "range": _range,
     "int": _int,
 }
 
@@ -180,7 +203,7 @@ def builtin_scope(weights: Weights | None) -> Scope:
         "weight": partial(_weight, weights),
         "has_weight": partial(_has_weight, weights),
     }
-    scope = Scope(names={"inf": math.inf, "nan": math.nan, "pi": math.pi})
+    scope = Scope(names={"inf": math.inf, "nan": math.nan, "pi": math.pi, "newaxis": None})
     scope.names |= {dtype.value: dtype for dtype in DType}
     scope.names |= {name: Native(name, function) for name, function in functions.items()}
     return scope

@@ -27,6 +27,7 @@ _ELEMENTS_PER_STEP = 4
 _STEPS_PER_OPERATION = 4
 _STEPS_PER_BOUND = 50
 """Clamping the bound of a slice takes proofs about named dimensions."""
+_FUNCTION_FOR_METHOD = {"astype": "cast", "to": "cast", "view": "reshape", "permute": "transpose"}
 
 
 class Returned(NamedTuple):
@@ -280,8 +281,9 @@ class Interpreter:
     def _callee(self, node: syntax.Expression, scope: Scope) -> Function:
         """A call looks past variables, so `mean = mean(x)` leaves the function usable."""
         if isinstance(node, syntax.Attribute):
-            message = f"there are no methods; write {node.name}(x, ...) for x.{node.name}(...)"
-            raise self.error(node.place, message)
+            name = _FUNCTION_FOR_METHOD.get(node.name, node.name)
+            hint = f"; write {name}(x, ...)" if scope.meanings(name) else ""
+            raise self.error(node.place, f"there are no methods or modules{hint}")
         by_name = isinstance(node, syntax.Name)
         meanings = (
             self._meanings(node, scope, "function") if by_name else [self.evaluate(node, scope)]

@@ -50,7 +50,8 @@ class _Loader:
             raise FusecError(f"imports nest deeper than the limit of {limits.IMPORT_DEPTH}")
         if identity not in self._sources:
             self._reading[identity] = path
-            self._sources[identity] = self.parse(text, str(path), path.parent)
+            name = str(path).encode(errors="backslashreplace").decode()  # It goes into the IR.
+            self._sources[identity] = self.parse(text, name, path.parent)
             del self._reading[identity]
         return self._sources[identity]
 

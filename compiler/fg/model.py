@@ -72,7 +72,8 @@ class _Files:
         self._scopes: dict[Source, Scope] = {}
         self._exports: dict[Source, dict[str, tuple[syntax.Node, Scope]]] = {}
         self._library = builtins
-        self._library = self.scope_of(standard_library())
+        library = self.scope_of(standard_library()).names
+        self._library = Scope(builtins, {name: library[name] for name in library if name[0] != "_"})
 
     def scope_of(self, source: Source) -> Scope:
         if source in self._scopes:

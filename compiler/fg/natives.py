@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from types import EllipsisType, NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
@@ -108,7 +109,8 @@ def _convert(builder: Builder, value: Object, annotation: Any) -> object:
         raise _Mismatch
     for option in options:
         if get_origin(option) is Sequence:
-            return tuple(_convert(builder, item, get_args(option)[0]) for item in value)
+            with suppress(_Mismatch):
+                return tuple(_convert(builder, item, get_args(option)[0]) for item in value)
     if Value in options:
         return _table(builder, value)
     if object in options:

@@ -121,6 +121,8 @@ class Parser:
         name = self.string(token)
         if not isinstance(name, syntax.Literal):
             raise SourceError(name.place, "a file's name cannot interpolate")
+        if "\0" in token:
+            raise SourceError(name.place, "a file's name cannot hold a null character")
         return self._folder / str(name.value)
 
     def import_(self, path: Token) -> syntax.Import:
@@ -227,8 +229,11 @@ class Parser:
     def list_(self, bracket: Token, items: Sequence[Expression]) -> syntax.List:
         return syntax.List(self._place(bracket), items)
 
-    def several(self, *items: Expression) -> syntax.List:
-        return syntax.List(items[0].place, items)
+    def several(self, *items: Expression) -> syntax.Tuple:
+        return syntax.Tuple(items[0].place, items)
+
+    def empty(self, bracket: Token) -> syntax.Tuple:
+        return syntax.Tuple(self._place(bracket), [])
 
     def range(self, start: Expression, dots: Token, stop: Expression) -> syntax.Range:
         return syntax.Range(self._place(dots), start, stop)
@@ -278,6 +283,8 @@ class Parser:
     def subscript(
         self, subject: Expression, bracket: Token, items: Sequence[Expression]
     ) -> syntax.Subscript:
+        if len(items) == 1 and isinstance(items[0], syntax.Tuple):  # x[(0, 1)] is x[0, 1].
+            items = items[0].items
         return syntax.Subscript(self._place(bracket), subject, items)
 
     def attribute(self, subject: Expression, name: Token) -> syntax.Attribute:

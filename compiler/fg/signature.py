@@ -1,7 +1,6 @@
 """A graph's inputs, and the named dimensions that their shapes introduce."""
 
 from collections.abc import Mapping
-from numbers import Integral
 
 from fusec.compiler.builder import views
 from fusec.compiler.builder.core import checked_size
@@ -22,9 +21,7 @@ def declare_inputs(
     builder = interpreter.builder
     names = _dimension_names(graph, file)
     _check_fixed(graph, names, fixed)
-    dims = Scope(
-        file.parent, {name: int(fixed[name]) if name in fixed else Dim(name) for name in names}
-    )
+    dims = Scope(file.parent, {name: fixed.get(name, Dim(name)) for name in names})
     file.parent = dims
 
     def extent_of(node: syntax.Expression) -> Index:
@@ -84,18 +81,12 @@ def _dimension_names(graph: syntax.Graph, file: Scope) -> dict[str, syntax.Name]
 
 
 def _check_fixed(
-    graph: syntax.Graph, names: Mapping[str, syntax.Name], fixed: Mapping[str, object]
+    graph: syntax.Graph, names: Mapping[str, syntax.Name], fixed: Mapping[str, int]
 ) -> None:
-    for name, value in fixed.items():
+    for name in fixed:
         if name not in names:
-            hint = suggestion(str(name), names) or f"; it has {', '.join(names) or 'none'}"
+            hint = suggestion(name, names) or f"; it has {', '.join(names) or 'none'}"
             raise FusecError(f"the graph '{graph.name}' has no dimension '{name}'{hint}")
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Integral)
-            or not 0 <= int(value) < 2**63
-        ):
-            raise FusecError(f"the dimension '{name}' must be an integer from 0 up, not {value!r}")
 
 
 def _solve(

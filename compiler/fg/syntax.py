@@ -47,6 +47,10 @@ class List(Node):
     items: Sequence[Expression]
 
 
+class Tuple(List):
+    """A list without square brackets. It differs from one only as a subscript."""
+
+
 @dataclass
 class Range(Node):
     start: Expression
@@ -218,6 +222,15 @@ class Source:
     place: Place
     declarations: Sequence[Declaration]
     imports: dict[Path, Source]
+
+    def named_files(self) -> set[Path]:
+        """Its weights file, and its imports at any depth."""
+        paths = {each.path for each in self.declarations if isinstance(each, WeightsFile)}
+        sources = {self}
+        while sources:
+            paths.update(path for source in sources for path in source.imports)
+            sources = {other for source in sources for other in source.imports.values()}
+        return paths
 
     def __repr__(self) -> str:
         return f"<fusec source {self.place.file.name}>"

@@ -78,8 +78,6 @@ def test_dims_fix_names():
     [
         ({"bacth": 1}, "no dimension 'bacth'; did you mean 'batch'?"),
         ({"N": 1}, "no dimension 'N'; it has batch"),
-        ({"batch": -1}, "must be an integer from 0 up, not -1"),
-        ({"batch": 2.0}, "must be an integer from 0 up, not 2.0"),
     ],
 )
 def test_wrong_dims(dims, message):

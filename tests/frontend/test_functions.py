@@ -79,6 +79,11 @@ x[:, 5:]; x[:, :100]; x[::-2, 2:0:-1]; x[x.shape[0] - 1]; s[None]; s[...]; x[:, 
 x[j]; x[:, k]; x[..., k, :]; x[j, :, 1]; x[1, :, k]; x[:, 0, j]; x[j, j]; x[j, :, k]; x[:, k, j]
 x[None, j, None]; x[0, None, j]; x[[1, 0], 1:]; x[arange(x.shape[0]), j]
 x / x.shape[1]; x * x.ndim; i + x.size; d / sqrt(x.shape[1]); d * x.shape[1] ** -1
+x[(0, 1)]; x[(0, 1), 1]; x[()]; x[:, newaxis]; sum(x, axis=()); reshape(sum(x), ())
+sort(x, axis=None); argsort(p, None); take_along_axis(x, j, None); split(x, [1, -1], axis=2)
+broadcast_to(s, 3); reshape(x, [-1, prod(x.shape[1:])]); sum(x.shape); x[:, range(1, -1, -1)]
+square(x); isinf(t); isfinite(t); tril(x); triu(b, 1); tril(i, -1); zeros_like(b); ones_like(h)
+zeros([2, 3], i32); ones(x.shape, f64); d + ones(d.shape); ndim(x)
 x[:, 1:] - x[:, :-1]; x - x[:, :1]; x * x[:, -1:]; x[..., ::2] + x[..., 1::2]
 """
 
@@ -95,6 +100,9 @@ OTHER_TEXT = {
     "concat([i, full([1, i.shape[1]], 0)])": "pad(i, [[0, 1], [0, 0]])",
     "cast(2.9, i32) + cast([1, 2], i32)": "array([3, 4], i32)",
     "x.shape[0] * 2, 0.5, x.shape[1] > 2": "np.int64(4), f32(0.5), np.True_",
+    "u / 255, i / i[2], 0.5 / i[2]": "f32(u / 255), f32(i / i[2]), f32(0.5 / i[2])",
+    "mean(b), var(i, axis=0), std(u)": "f32(mean(b)), f32(var(i, axis=0)), f32(std(u))",
+    "pad(v, [1, 2], value=s)": "pad(v, [1, 2], constant_values=s)",
     "flatten(x, 1)": "x.reshape(2, 12)",
     "pad(p, [[1, 0], [0, 2]], value=-inf)": "pad(p, [[1, 0], [0, 2]], constant_values=-inf)",
     "sort(x, descending=true)": "-sort(-x)",

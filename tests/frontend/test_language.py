@@ -180,7 +180,8 @@ REFERENCE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encod
 
 def test_the_reference_names_everything_in_scope():
     names = {*builtin_scope(None).names, *(each.name for each in standard_library().declarations)}
-    assert names <= set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
+    public = {name for name in names if not name.startswith("_")}
+    assert public <= set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
 
 
 def test_the_first_example_of_the_reference_runs():

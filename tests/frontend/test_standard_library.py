@@ -45,6 +45,9 @@ FORMULAS = {
     "log_softmax(x)": lambda x, w: np.log(softmax(x)),
     "layer_norm(x, w, -w)": lambda x, w: standardised(x, 1e-5) * w - w,
     "layer_norm(x, eps=0.5, axis=[1, 2])": lambda x, w: standardised(x, 0.5, (1, 2)),
+    "layer_norm(x, x[0], eps=0.5)": lambda x, w: standardised(x, 0.5, (1, 2)) * x[0],
+    "layer_norm(x, x[0], eps=0.5, axis=-1)": lambda x, w: standardised(x, 0.5) * x[0],
+    "rms_norm(x, x[0], 0)": lambda x, w: x / np.sqrt((x * x).mean((1, 2), keepdims=True)) * x[0],
     "rms_norm(x, w, eps=0.5)": lambda x, w: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5) * w,
     "batch_norm(x.mT, w, -w, w[::-1], abs(w), eps=0.5).mT": lambda x, w: (
         (x - w[::-1]) / np.sqrt(np.abs(w) + 0.5) * w - w
@@ -53,6 +56,9 @@ FORMULAS = {
     "attention(x, x, -x, scale=0.25)": lambda x, w: attention(x, scale=0.25),
     "attention(x, x, -x, mask=w[:x.shape[1]])": lambda x, w: attention(x, w[:4]),
     "attention(x, x, -x, mask=arange(x.shape[1]) != 1)": lambda x, w: attention(x, keys=[0, 2, 3]),
+    "attention(x, x, -x, mask=arange(4)[:, None] != 1)": lambda x, w: (
+        attention(x) * [[1], [0], [1], [1]]
+    ),
     "attention(x, x[:, :3], -x[:, :3], causal=true)": lambda x, w: attention(
         x, np.triu(np.full((4, 3), -np.inf), 1), slice(3)
     ),

@@ -1,5 +1,7 @@
 """Weights from files and from mappings."""
 
+import zipfile
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -22,8 +24,7 @@ def save(path, arrays):
 
 @pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
 def test_every_type_and_shape_comes_from_the_file(suffix, tmp_path):
-    types = [dtype for dtype in DType if dtype is not DType.BF16 or suffix == ".safetensors"]
-    arrays = {f"layer.{dtype}": np.arange(6).reshape(2, 3).astype(dtype.numpy) for dtype in types}
+    arrays = {f"layer.{dtype}": np.arange(6).reshape(2, 3).astype(dtype.numpy) for dtype in DType}
     arrays |= {"scalar": normal(), "empty": normal(0, 3), "größe/0": normal(1)}
     text = f"graph g() {{ return [weight(name) for name in {list(arrays)}] }}"
     outputs = run(text, save(tmp_path / f"model{suffix}", arrays))
@@ -82,6 +83,12 @@ def test_a_truncated_file(suffix, kept, tmp_path):
     path = save(tmp_path / f"model{suffix}", {"w": normal(64)})
     path.write_bytes(path.read_bytes()[:kept])
     assert f"it is not a whole {suffix} file" in error_of(USES_W, weights=path)
+
+
+def test_a_damaged_array_in_a_whole_archive(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.npz", "w") as archive:
+        archive.writestr("w.npy", b"\x93NUMPY\x01\x00\x10\x00{'descr': ('<f4\n")
+    assert "cannot read 'w'" in error_of(USES_W, weights=tmp_path / "model.npz")
 
 
 def test_pickled_arrays_are_not_loaded(tmp_path):

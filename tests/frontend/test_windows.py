@@ -72,6 +72,17 @@ def test_transposed_convolution_spreads_each_element():
     assert_same(actual, spread[..., 1:-1] + bias[:, None])
 
 
+@pytest.mark.parametrize(
+    ("by_position", "by_name"),
+    [
+        ("conv_transpose(x, w, None, 1, 0, 0, 2)", "conv_transpose(x, w, groups=2)"),
+        ("avg_pool(x, 2, 2, 0, true)", "avg_pool(x, 2, ceil_mode=true)"),
+    ],
+)
+def test_parameters_are_in_the_order_of_pytorch(by_position, by_name):
+    assert_same(*value_of(f"{by_position}, {by_name}", x=normal(2, 4, 5), w=normal(4, 3, 3)))
+
+
 def pooled(reducer, x, size, stride, pads, dilation=1, fill=np.nan):
     return reducer(windows(x, size, stride, pads, dilation, fill), axis=(-2, -1))
 
