@@ -3,8 +3,10 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.parser import Parser
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
@@ -18,10 +20,24 @@ from fusec.lowering.llvm.chips import find_chip
 from fusec.pipeline import PASSES
 
 
+class _Parser(Parser):
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL prints a non-ASCII file name as escaped UTF-8, and lexes that as bytes."""
+        escaped = self.parse_optional_bytes_literal()
+        return super().parse_optional_str_literal() if escaped is None else escaped.decode()
+
+
 class FusecOpt(xDSLOptMain):
     def register_all_dialects(self) -> None:
         for dialect in DIALECTS:
             self.ctx.load_dialect(dialect)
+
+    def register_all_frontends(self) -> None:
+        self.available_frontends["mlir"] = self._parse
+
+    def _parse(self, file: IO[bytes]) -> ModuleOp:
+        parser = _Parser(self.ctx, file.read().decode("utf-8-sig"), self.get_input_name())
+        return parser.parse_module(not self.args.no_implicit_module)
 
     def register_all_passes(self) -> None:
         for each in PASSES:
@@ -69,6 +85,7 @@ def main() -> None:
         DiagnosticException,
         ArgSpecParseError,
         OSError,
+        RecursionError,
         ValueError,  # xDSL's word for an unknown pass, pass option or file type.
     ) as error:
         notes: list[str] = getattr(error, "__notes__", [])

@@ -31,6 +31,11 @@ class DeviceArray:
         """A copy in host memory."""
         return self.storage.copy()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor on a device cannot be read without a copy")
+        return np.array(self.storage, dtype)
+
     def __repr__(self) -> str:
         return f"DeviceArray({DType.of(self.dtype)}{describe_shape(self.shape)})"
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,9 +14,10 @@ def as_path(path: object, role: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise FusecError(f"{role} must be a path, not {type(path).__name__}")
     text = os.fsdecode(path)  # pyright: ignore[reportUnknownArgumentType]
-    if not text or "\0" in text:
-        raise FusecError(f"{role} must be a path, not {text!r}")
-    return Path(text)
+    with suppress(UnicodeEncodeError):
+        if text and b"\0" not in os.fsencode(text):
+            return Path(text)
+    raise FusecError(f"{role} must be a path, not {text!r}")
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from fusec.runtime.sizes import Sizes
 class Compiler:
     """Compiles a job's model, and serves `--stats` and `--dump` on the way."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, output: Path | None) -> None:
         if job.is_compiled:
             raise FusecError(f"{job.model} is already compiled; use `fusec run` or `fusec bench`")
         self._options = request.options(
@@ -39,6 +39,7 @@ class Compiler:
             tune=job.tune,
         )
         self._source = request.read_source(job.model)
+        job.check_output(output, self._source.named_files())
         self._job = job
         self._passes: list[Statistics] = []
 
@@ -76,8 +77,7 @@ class Compiler:
 
 
 def emit_level(job: Job, level: Level, output: Path | None) -> None:
-    job.check_output(output)
-    text = Compiler(job).text(level)
+    text = Compiler(job, output).text(level)
     if output:
         _write_text(output, text)
     else:
@@ -85,9 +85,8 @@ def emit_level(job: Job, level: Level, output: Path | None) -> None:
 
 
 def write_artifact(job: Job, output: Path | None) -> None:
-    job.check_output(output)
     start = time.perf_counter()
-    plan = Compiler(job).plan()
+    plan = Compiler(job, output).plan()
     output = output or job.model.with_suffix(".fgx")
     artifact.write(plan, output)
     _show_plan(plan)

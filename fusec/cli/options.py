@@ -1,7 +1,7 @@
 """The options that commands share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -40,8 +40,8 @@ class Job:
     def is_compiled(self) -> bool:
         return self.model.suffix == ".fgx"
 
-    def check_output(self, output: Path | None) -> None:
-        for source in filter(None, (self.model, self.weights)):
+    def check_output(self, output: Path | None, named_files: Iterable[Path] = ()) -> None:
+        for source in filter(None, (self.model, self.weights, *named_files)):
             if output and output.exists() and source.exists() and output.samefile(source):
                 raise FusecError(f"-o {output} would overwrite a file that this command reads")
 

@@ -35,8 +35,7 @@ class _Prepared(NamedTuple):
 def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, check: bool) -> None:
     if check and job.is_compiled:
         raise FusecError(f"--check needs the graph, which {job.model} lacks; run the .fg file")
-    job.check_output(output)
-    executable, inputs, compiler = _prepare(job, input_files, seed)
+    executable, inputs, compiler = _prepare(job, input_files, seed, output)
     outputs = executable.run(inputs)
     if output:
         tensors.write_outputs(output, outputs)
@@ -71,14 +70,17 @@ def bench(job: Job, input_files: Sequence[str], seed: int, runs: int | None) -> 
     click.echo(f"spread {low} to {high} between the quartiles; min {best}, max {worst}")
 
 
-def _prepare(job: Job, input_files: Sequence[str], seed: int) -> _Prepared:
+def _prepare(
+    job: Job, input_files: Sequence[str], seed: int, output: Path | None = None
+) -> _Prepared:
     given = tensors.read_inputs(input_files)
     if job.is_compiled:
+        job.check_output(output)
         plan, compiler, dims = _load(job), None, job.dims
     else:
         from fusec.cli.compiling import Compiler
 
-        compiler = Compiler(job)
+        compiler = Compiler(job, output)
         plan, dims = compiler.plan(), {}
     inputs = tensors.complete_inputs(plan, given, dims, seed)
     return _Prepared(Executable(plan, job.threads), inputs, compiler)

@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,18 @@ def test_stats_and_dump_cover_the_same_passes(fusec):
     assert sorted(path.name for path in Path("a/b").iterdir()) == names
 
 
+def test_an_imported_file_is_not_overwritten(fusec):
+    Path("top.fg").write_text('import "middle.fg"\ngraph g() { return 1 }')
+    Path("middle.fg").write_text('import "model.fg"')
+    assert "would overwrite" in fusec("run top.fg -o model.fg", 1).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_need_not_be_utf8(fusec):
+    Path("model.fg").rename("\udcff.fg")
+    fusec("compile \udcff.fg --dump passes")
+
+
 def test_code_for_another_chip_is_written_but_not_run(fusec):
     architectures = fusec("targets").stdout.split("\n\n")[1].splitlines()
     foreign = next(line.split()[0] for line in reversed(architectures) if "no: " in line)
@@ -90,6 +103,7 @@ def test_an_error_in_the_source_starts_with_its_place(fusec):
         ("model.fg --weights absent.npz", "absent.npz"),
         ("model.fg -o no/such.fgx", "cannot write no/such.fgx"),
         ("model.fg -o model.fg", "would overwrite"),
+        ("model.fg -o w.npz", "would overwrite"),
         ("model.fg --dump model.fg", "model.fg: File exists"),
     ],
 )

@@ -157,6 +157,7 @@ def test_numbers_that_do_not_fit_are_refused(dtype, value, message):
         (lambda f: f(X, 1.0), "has shape [], but must have [n, 256]"),
         (lambda f: f(X, Z[:, :9]), "has shape [3, 9], but must have [n, 256], here [3, 256]"),
         (lambda f: f(X, Z[:2]), "'n' is 3 in axis 0 of input 'x', but 2 in axis 0 of input 'z'"),
+        (lambda f: f.save("\ud800"), "must be a path"),
         (lambda f: f.to_device(X.astype(complex)), "type complex128 are not supported"),
     ],
 )
@@ -206,6 +207,7 @@ def test_data_stays_on_the_device(single):
     single.synchronize()
     assert (y.shape, y.dtype) == (X.shape, X.dtype)
     assert_array_equal(y.numpy(), X + 2 * BIAS)
+    assert_array_equal(np.asarray(y), y.numpy())
 
 
 def test_a_failure_raises_its_message_and_stops_the_call():
