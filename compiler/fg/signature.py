@@ -21,7 +21,9 @@ def declare_inputs(
     builder = interpreter.builder
     names = _dimension_names(graph, file)
     _check_fixed(graph, names, fixed)
-    dims = Scope(file.parent, {name: fixed.get(name, Dim(name)) for name in names})
+    dims = Scope(
+        file.parent, {name: int(fixed[name]) if name in fixed else Dim(name) for name in names}
+    )
     file.parent = dims
 
     def extent_of(node: syntax.Expression) -> Index:

@@ -102,6 +102,7 @@ STATEMENTS = {
     "z = w$[0, 0, 0]": "3 indices are too many for f32[3, 5]",
     "z = w$[::0]": "the step of a slice is zero",
     "z = i$[b]": "select by a mask with where()",
+    "z = $tril(i)": "i32[4] is not [..., rows, columns]",
     "z = $top_k(w, 6)": "does not have 6 elements",
     "z = $conv(p, p[:, :1])": "take 1 channels, but f32[1, 2, 5, 5] has 2",
     "z = $conv(p, p, x[0])": "the bias f32[4] does not fit 1 channels",
