@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from safetensors import safe_open
 
-from fusec.dtypes import Array, DType
+from fusec.dtypes import Array, DType, from_npy
 from fusec.errors import FusecError
 
 WeightSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -28,11 +28,9 @@ class Weights:
 
     def load(self, name: str) -> Array:
         try:
-            array = np.asarray(self._read(name))
+            array = from_npy(np.asarray(self._read(name)))
         except Exception as error:  # NumPy passes on whatever its tokenizer or zipfile raises.
             raise FusecError(f"cannot read '{name}' from {self.description}: {error}") from error
-        if array.dtype == "V2":  # The .npy format has no name for bfloat16, and holds raw bytes.
-            return array.view(DType.BF16.numpy)
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 

@@ -3,13 +3,19 @@
 import time
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import ReturnOp
 from xdsl.passes import ModulePass
 
+from fusec.dialects.graph import RequireOp, WeightOp, model_of
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
+from fusec.errors import FusecError
+
+_AT_EVERY_LEVEL = WeightOp, RequireOp, ReturnOp
 
 
 @dataclass
@@ -42,11 +48,17 @@ class Compilation(Context):
 
 @dataclass(frozen=True)
 class Pass(ModulePass):
+    takes: ClassVar[str] = "graph."
+    """How the names of the model's operations start, at the level that this pass works on."""
+
     @abstractmethod
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None: ...
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         assert isinstance(ctx, Compilation)
+        for each in model_of(op).body.ops:
+            if not (isinstance(each, _AT_EVERY_LEVEL) or each.name.startswith(self.takes)):
+                raise FusecError(f"{self.name} cannot run on a model that has {each.name}")
         statistics, start = Statistics(self.name), time.perf_counter()
         self.run(op, ctx, statistics)
         statistics.seconds = time.perf_counter() - start

@@ -77,6 +77,11 @@ class DType(StrEnum):
         return int(info.min), int(info.max)
 
 
+def from_npy(array: Array) -> Array:
+    """The `.npy` format has no name for bfloat16, and NumPy saves it as two raw bytes."""
+    return array.view(_bfloat16()) if array.dtype == "V2" else array
+
+
 @cache
 def _bfloat16() -> np.dtype[Any]:
     import ml_dtypes  # It takes longer to load than all of the runtime, and few models need it.

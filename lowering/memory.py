@@ -22,6 +22,7 @@ class PlanMemory(Pass):
     """
 
     name = "plan-memory"
+    takes = "kernel."
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         model = model_of(module)

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from numpy import ndarray
+from numpy import dtype, ndarray
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
@@ -18,6 +18,18 @@ from fusec.runtime.plan import Argument, FusedKernel, Plan
 from fusec.runtime.sizes import Shape, sizes_for
 
 _CACHED_SHAPES = 256
+
+
+class TensorSpec(NamedTuple):
+    """An input or an output, as a caller sees it."""
+
+    name: str
+    dtype: dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+def _specs(arguments: Sequence[Argument]) -> tuple[TensorSpec, ...]:
+    return tuple(TensorSpec(each.name, each.dtype.numpy, each.shape) for each in arguments)
 
 
 def _calls_by_shape(plan: Plan, threads: int) -> Callable[..., Call]:
@@ -43,12 +55,12 @@ class Executable:
         self._call_for = _calls_by_shape(self._plan, self._threads)
 
     @property
-    def inputs(self) -> tuple[Argument, ...]:
-        return self._plan.inputs
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        return _specs(self._plan.inputs)
 
     @property
-    def outputs(self) -> tuple[Argument, ...]:
-        return self._plan.outputs
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return _specs(self._plan.outputs)
 
     @property
     def kernels(self) -> tuple[FusedKernel, ...]:
@@ -83,16 +95,17 @@ class Executable:
     def to_device(self, tensor: object) -> DeviceArray:
         """Copy a tensor to the device. A call that is given one leaves its outputs there."""
         array = arguments.as_array(tensor, "the tensor")
-        if (dtype := arguments.element_type(array)) is None:
+        if (element := arguments.element_type(array)) is None:
             raise FusecError(f"tensors of type {array.dtype} are not supported")
-        return DeviceArray(arguments.dense_copy(array, dtype, "the tensor"))
+        return DeviceArray(arguments.dense_copy(array, element, "the tensor"))
 
     def synchronize(self) -> None:
         """Wait for earlier calls. On the CPU, a call has finished when it returns."""
 
     def __repr__(self) -> str:
-        inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
-        return f"<Executable {self._plan.name}({inputs}) -> ({outputs}) for {self._plan.platform}>"
+        plan = self._plan
+        inputs, outputs = (", ".join(map(str, side)) for side in (plan.inputs, plan.outputs))
+        return f"<Executable {plan.name}({inputs}) -> ({outputs}) for {plan.platform}>"
 
     def _execute(self, values: Sequence[Any]) -> list[Any]:
         """The usual call, of dense arrays. It is lean because small graphs take less than it."""
@@ -109,20 +122,20 @@ class Executable:
     def _execute_any(self, values: Sequence[object], out: Mapping[str, object]) -> list[Any]:
         in_use = {
             f"input '{argument.name}'": arguments.as_input(argument, value)
-            for argument, value in zip(self.inputs, values, strict=True)
+            for argument, value in zip(self._plan.inputs, values, strict=True)
         }
         call = self._call_for(*(view.shape for view in in_use.values()))
         inputs = [
             view
             if is_dense(view, argument.dtype.numpy)
             else arguments.dense_copy(view, argument.dtype, role)
-            for argument, (role, view) in zip(self.inputs, in_use.items(), strict=True)
+            for argument, (role, view) in zip(self._plan.inputs, in_use.items(), strict=True)
         ]
         on_device = any(isinstance(value, DeviceArray) for value in values)
         outputs: list[Array] = []
         results: list[object] = []
         for argument, shape, allocate in zip(
-            self.outputs, call.output_shapes, call.allocators, strict=True
+            self._plan.outputs, call.output_shapes, call.allocators, strict=True
         ):
             if argument.name in out:
                 result = out[argument.name]

@@ -19,7 +19,7 @@ MOST_STAGES = 32
 ENOUGH_ROWS = 8
 SMALL_WORK = 200_000
 """Scalar instructions that one thread gets through before others could help."""
-SHORT_SIDE = 256
+SHORT_SIDE = 512
 """A matrix with a side this short is cheap to pack again for each tile of rows."""
 
 Pairs = list[tuple[int, int]]

@@ -54,7 +54,11 @@ class _Context:
     def evaluations(self, read: Read) -> int:
         if self.contracted:
             return PACKINGS * typical(volume(read.axes))
-        return typical(volume(self.loops))
+        visits = typical(volume(self.loops))
+        if self.conditional and not self.looped and read.axes.issuperset(self.loops):
+            # A part of a `pad` or a `concat` is evaluated only where it lies.
+            return min(visits, typical(read.tensor.size))
+        return visits
 
 
 _Uses = dict[tuple[Read, _Context], None]
@@ -63,6 +67,7 @@ _Uses = dict[tuple[Read, _Context], None]
 @dataclass(frozen=True)
 class Inline(Pass):
     name = "inline"
+    takes = "nest.compute"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         ops = computes_of(module)

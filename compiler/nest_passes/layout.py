@@ -23,6 +23,7 @@ class AssignLayouts(Pass):
     """
 
     name = "assign-layouts"
+    takes = "nest.compute"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         outputs = set(outputs_of(model_of(module)).values())

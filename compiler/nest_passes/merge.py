@@ -16,6 +16,7 @@ from fusec.dialects.term import Axes, Change, Read, Sweep
 @dataclass(frozen=True)
 class MergeAxes(Pass):
     name = "merge-axes"
+    takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for kernel in kernels_of(module):

@@ -18,6 +18,7 @@ class OrderKernels(Pass):
     """Of the kernels that are ready, runs the one whose inputs were touched most recently."""
 
     name = "order-kernels"
+    takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         kernels = kernels_of(module)

@@ -49,6 +49,7 @@ class SplitAxes(Pass):
     """`x[i // 32, i % 32]` becomes `x[a, b]`, which later passes can reason about."""
 
     name = "split-axes"
+    takes = "nest.compute"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for op in computes_of(module):
@@ -73,6 +74,7 @@ class SplitReductions(Pass):
     """A long reduction with few results is done in parts, so that threads can share it."""
 
     name = "split-reductions"
+    takes = "nest.compute"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for op in computes_of(module):

@@ -26,11 +26,12 @@ from fusec.dialects.term import Axes, Change, Read, Sweep, Term
 @dataclass(frozen=True)
 class FormKernels(Pass):
     name = "form-kernels"
+    takes = "nest.compute"
     fuse: bool = True
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         block = model_of(module).body.block
-        ops = [op for op in computes_of(module) if op.parent is block]
+        ops = computes_of(module)
         grouping = _Grouping(compilation.target)
         for op in ops:
             grouping.add(op, self.fuse)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.format import write_array
 
 from fusec.cli import console
-from fusec.dtypes import Array, DType
+from fusec.dtypes import Array, from_npy
 from fusec.errors import FusecError
 from fusec.runtime import arguments, memory
 from fusec.runtime.files import replacing
@@ -25,8 +25,7 @@ def read_inputs(specifications: Sequence[str]) -> dict[str, Array]:
         for name, array in _read(specification):
             if name in inputs:
                 raise click.UsageError(f"input '{name}' is given twice")
-            # The .npy format has no name for bfloat16, and NumPy saves it as two raw bytes.
-            inputs[name] = array.view(DType.BF16.numpy) if array.dtype == "V2" else array
+            inputs[name] = from_npy(array)
     return inputs
 
 

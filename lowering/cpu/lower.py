@@ -37,6 +37,7 @@ class _Lowered(NamedTuple):
 @dataclass(frozen=True)
 class LowerToCpu(Pass):
     name = "lower-to-cpu"
+    takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         model = model_of(module)
@@ -66,7 +67,8 @@ def _structure(kernel: KernelOp) -> Hashable:
 
 
 def _lower(kernel: KernelOp, symbol: str) -> _Lowered:
-    check(kernel.tile, "a kernel is vectorized and tiled before it is lowered")
+    scheduled = kernel.tile and all(stage.schedule for stage in kernel.stages)
+    check(scheduled, "a kernel is vectorized and tiled before it is lowered")
     assert kernel.tile is not None
     tensors = [*kernel.inputs, *kernel.yielded]
     entry = Block(arg_types=[BufferType(tensor_of(value).dtype) for value in tensors])

@@ -30,6 +30,7 @@ class PackWeights(Pass):
     """A contraction's weights become panels, padded to the register tile's width."""
 
     name = "pack-weights"
+    takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         packer = _Packer(compilation)

@@ -49,6 +49,7 @@ TRANSPOSED_SIDE = 64
 @dataclass(frozen=True)
 class Tile(Pass):
     name = "tile"
+    takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for kernel in kernels_of(module):

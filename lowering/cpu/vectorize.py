@@ -41,6 +41,7 @@ NEAR_ROWS_BYTES = 512
 @dataclass(frozen=True)
 class Vectorize(Pass):
     name = "vectorize"
+    takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for kernel in kernels_of(module):

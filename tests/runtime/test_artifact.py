@@ -41,7 +41,7 @@ def edit_description(path, edit):
 def test_a_file_of_version_1_still_opens_and_runs():
     path = Path(__file__).with_name("artifacts") / "version1.fgx"
     executable = fusec.load(path)
-    assert list(map(str, executable.inputs)) == ["x: f32[n, 4]", "ids: i64[n]"]
+    assert executable.inputs == (("x", np.float32, ("n", 4)), ("ids", np.int64, ("n",)))
     assert executable.kernels[0].operations[0].file == "version1.fg"
     code = artifact.read(path).code
     if obstacle := jit.obstacle(code.triple, code.features):

@@ -56,7 +56,7 @@ def test_inputs_go_by_position_or_by_name(double):
 
 def test_an_executable_describes_itself(single):
     (x,) = single.inputs
-    assert (x.name, x.dtype, x.shape) == ("x", "f32", ("n", COLUMNS))
+    assert (x.name, x.dtype, x.shape) == ("x", np.float32, ("n", COLUMNS))
     assert [kernel.name for kernel in single.kernels] == ["add_row"]
     assert repr(single) == "<Executable test(x: f32[n, 256]) -> (y: f32[n, 256]) for cpu>"
 
