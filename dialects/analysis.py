@@ -17,7 +17,7 @@ from fusec.dialects.nest import ComputeOp, KernelOp, Nest
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dialects.term import Apply, Axes, Read, Reduce, Sweep, Term
 
-_OTHER_COSTS: dict[type[Term], int] = {term.Constant: 0, term.Lookup: 4, Sweep: 16}
+_OTHER_COSTS: dict[type[Term], int] = {term.Constant: 0, term.Lookup: 8, Sweep: 16}
 
 
 def computes_of(module: ModuleOp) -> list[ComputeOp]:

@@ -452,6 +452,7 @@ def _contains(index: Index, atom: Atom) -> bool:
     )
 
 
+@_remembered
 def _depth(index: Index) -> int:
     if isinstance(index, Axis):
         return 1 + _depth(index.extent)

@@ -206,6 +206,18 @@ class FoldOp(ValueOp):
 
 
 @irdl_op_definition
+class AnyOp(ValueOp):
+    """Whether any lane of a mask is true."""
+
+    name = "kernel.any"
+    mask = operand_def()
+
+    def verify_(self) -> None:
+        check(lanes_of(self.mask).dtype is DType.BOOL, "takes a mask")
+        check(self.lanes == Lanes(DType.BOOL), "gives one bool")
+
+
+@irdl_op_definition
 class ScratchOp(PlainOp):
     """Memory private to the task, `offset` bytes into an area that is aligned to 64."""
 
@@ -321,6 +333,7 @@ Kernel = Dialect(
         CastOp,
         SplatOp,
         FoldOp,
+        AnyOp,
         ScratchOp,
         LoadOp,
         StoreOp,

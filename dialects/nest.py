@@ -8,7 +8,7 @@ the shared ones.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -300,6 +300,18 @@ class KernelOp(IRDLOperation):
         inside = {stage.result for stage in self.stages}
         used = dict.fromkeys(value for stage in self.stages for value in stage.operands)
         return [value for value in used if value not in inside]
+
+    def structure(self) -> Hashable:
+        """Equal for kernels that do the same to other tensors."""
+        stages = self.stages
+        values = [*self.inputs, *(stage.result for stage in stages)]
+        return (
+            self.axes,
+            self.tile,
+            tuple(value.type for value in values),
+            tuple(map(values.index, self.yielded)),
+            *((op.definition, op.plan, tuple(map(values.index, op.operands))) for op in stages),
+        )
 
     def verify_(self) -> None:
         stages, axes = self.stages, self.axes.data

@@ -101,6 +101,8 @@ SCALAR_OPS = {
         ScalarOp("xor", 2, BITS, 1, np.bitwise_xor),
         ScalarOp("not", 1, BITS, 1, np.invert),
         ScalarOp("where", 3, ANY, 1, np.where),
+        # Its operand. A product behind it is not fused into a sum.
+        ScalarOp("rounded", 1, FLOATS, 0, np.positive),
         # For addresses: they never trap, but need a dividend >= 0 and a divisor > 0 to be right.
         ScalarOp("quotient", 2, INTEGERS, 4, np.floor_divide),
         ScalarOp("remainder", 2, INTEGERS, 4, np.mod),

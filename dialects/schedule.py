@@ -37,10 +37,11 @@ class Loops(Schedule):
 
 
 @dataclass(frozen=True)
-class Patch(Loops):
-    """Loops that pack the input under a whole tile of overlapping windows."""
+class Patch(Schedule):
+    """The input under a whole tile of overlapping windows is packed once."""
 
     algorithm = "patch"
+    loops: Loops
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ class RegisterTiles(Schedule):
     short_rows: int
     """The height of a second register tile, for the rows left over; 0 for none."""
     row_operand: Schedule
-    """Direct, or the loops that pack it."""
+    """Direct, a patch, or the loops that pack each block of it."""
     column_operand: Schedule
-    epilogue: Schedule
+    epilogue: Loops
     tile: Shape = ()
     """The cache block, for each parallel axis and then each reduced one."""
 
@@ -81,11 +82,16 @@ class ScheduleAttr(Plain[Schedule]):
 
     @classmethod
     def parse_text(cls, parser: AttrParser) -> Schedule:
+        def loops() -> Loops:
+            found = cls.parse_text(parser)
+            return found if isinstance(found, Loops) else parser.raise_error("expected loops")
+
         parsers: dict[Any, Callable[[], Any]] = {
             bool: parser.parse_boolean,
             int: parser.parse_integer,
             str: parser.parse_identifier,
             Schedule: lambda: cls.parse_text(parser),
+            Loops: loops,
             Shape: lambda: syntax.parse_indices(parser),
         }
         kind = _ALGORITHMS[parser.parse_keyword_in(_ALGORITHMS)]

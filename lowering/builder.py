@@ -4,6 +4,8 @@ Each pure operation is made once, and in the outermost loop that has its operand
 therefore ask for any value where they use it, and no clean-up pass follows.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -129,6 +131,9 @@ class Builder:
             return value
         return self._pure(kernel.FoldOp, (value,), Lanes(dtype, width), kind=kind)
 
+    def any(self, mask: SSAValue) -> SSAValue:
+        return self._pure(kernel.AnyOp, (mask,), Lanes(DType.BOOL))
+
     # Indices
 
     def bind(self, value: SSAValue, extent: Index, hint: str = "v") -> Axis:
@@ -166,13 +171,30 @@ class Builder:
                     op = _UNSIGNED[op]
                 return self.apply(op, self.index(left), self.index(right))
             case _:
-                products = [
-                    self._chain(
-                        "mul", [*monomial, *([scale] if scale != 1 or not monomial else [])]
-                    )
-                    for monomial, scale in index.terms(expression)
-                ]
-                return self._chain("add", products)
+                return self._polynomial(expression)
+
+    def _polynomial(self, expression: Index) -> SSAValue:
+        """Factored again: multiplied out, `n` sums of named dimensions would take 2^n terms."""
+        parts = index.terms(expression)
+        if len(parts) == 1:
+            ((atoms, scale),) = parts
+            return self._chain("mul", atoms if scale == 1 else [*atoms, scale])
+        if axes_of(expression):
+            strides: dict[Index, Index] = defaultdict(int)
+            for atoms, scale in parts:
+                moving = index.product(atom for atom in atoms if axes_of(atom))
+                strides[moving] += index.product(a for a in atoms if not axes_of(a)) * scale
+            products = ([x for x in pair if x != 1] or [1] for pair in strides.items())
+            return self._chain("add", [self._chain("mul", factors) for factors in products])
+        if (common := math.gcd(*(scale for _, scale in parts))) > 1:
+            return self._chain("mul", [expression // common, common])
+        atom = parts[0][0][0]
+        inner = index.total(
+            index.product(atoms) * scale // atom for atoms, scale in parts if atom in atoms
+        )
+        first = atom if inner == 1 else self._chain("mul", [atom, inner])
+        rest = expression - atom * inner
+        return self._chain("add", [first] if rest == 0 else [first, rest])
 
     def _chain(self, op: str, parts: Sequence[Index | SSAValue]) -> SSAValue:
         """Combine from the outermost loop inward, so that the most can be hoisted."""

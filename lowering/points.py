@@ -85,7 +85,7 @@ class Point:
         builder, offset = self.builder, self.resolve(place.offset)
         if builder.varying(offset):
             return builder.load(place.buffer, self._address(offset), self.width)
-        any_lane = (builder.fold("max", self.mask),) if self.mask and self.may_be_empty else ()
+        any_lane = (builder.any(self.mask),) if self.mask and self.may_be_empty else ()
         return builder.load(place.buffer, (builder.index(offset), builder.index(1), *any_lane), 1)
 
     def store(self, value: SSAValue, place: Place) -> None:

@@ -110,7 +110,8 @@ def pays(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
     if isinstance(joined.work, int) and joined.work <= SMALL_WORK:
         return True
     rows = typical(volume(joined.shared))
-    if rows == 1 or (rows < ENOUGH_ROWS and typical(joined.work) > rows * SMALL_WORK):
+    few = rows < min(ENOUGH_ROWS, target.threads)
+    if rows == 1 or (few and typical(joined.work) > rows * SMALL_WORK):
         return False
     first, second = (part.touched for part in parts)
     kept = max((size for value, size in first.items() if value in second), default=0)

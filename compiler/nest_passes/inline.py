@@ -25,8 +25,9 @@ from fusec.dialects.term import Axes, Change, Guard, Lookup, Read, Reduce, Sweep
 ROUND_TRIP_COST = 3
 """Writing a byte and reading it back, in scalar instructions."""
 LOAD_COST = 10
-PACKINGS = 2
-"""How often a contraction is assumed to evaluate each element of an operand."""
+PATTERN_GROWTH = 32
+WIDE_TILE = 256
+"""The columns that a contraction is assumed to serve from one packing of its rows."""
 LARGEST_TERM = 192
 MOST_DIVISIONS = 24
 
@@ -52,12 +53,14 @@ class _Context:
     contracted: bool = False
 
     def evaluations(self, read: Read) -> int:
+        visits, size = typical(volume(self.loops)), typical(read.tensor.size)
         if self.contracted:
-            return PACKINGS * typical(volume(read.axes))
-        visits = typical(volume(self.loops))
+            # An operand is packed, without the overlap of its windows, once or for each wide tile.
+            elements = typical(volume(read.axes))
+            return min(elements, size) * (1 if visits <= WIDE_TILE * elements else 2)
         if self.conditional and not self.looped and read.axes.issuperset(self.loops):
             # A part of a `pad` or a `concat` is evaluated only where it lies.
-            return min(visits, typical(read.tensor.size))
+            return min(visits, size)
         return visits
 
 
@@ -94,7 +97,8 @@ class _Inliner:
         """Tensors that can be finished along with a reduction, and stored in place of it."""
         self.costs: dict[SSAValue, int] = {}
         """Of one element, with everything upstream of it inlined that could be."""
-        self.from_indices: set[SSAValue] = set()
+        self.ingredients: dict[SSAValue, int] = {}
+        """The size of the largest stored tensor that a chain of maps starts from."""
         reduced = {read.value for op in ops if (r := op.nest.reduction) for read in term.reads(r)}
         for op in ops:
             follows = any(
@@ -105,8 +109,9 @@ class _Inliner:
             )
             if op.nest.reduction or follows:
                 self.epilogues.add(op.result)
-            if not op.nest.bound and self.from_indices.issuperset(op.operands):
-                self.from_indices.add(op.result)
+            if not op.nest.bound:
+                sizes = (self.ingredients.get(x, typical(tensor_of(x).size)) for x in op.operands)
+                self.ingredients[op.result] = max(sizes, default=0)
             inlinable = [x for x in op.operands if x in self.costs and x not in self.epilogues]
             upstream = sum(self.costs[source] - 1 for source in inlinable)
             self.costs[op.result] = min(cost(op.nest.body) + upstream, LARGEST_TERM)
@@ -118,7 +123,7 @@ class _Inliner:
             context.root.size += len(op.nest.nodes) - 1 or 1
             context.root.has_loop |= op.nest.reduction is not None
             context.root.inlined[op] = None
-            self._record(self._instance(op, read), context, op)
+            self._record(self._instance(op, read, len(uses) > 1), context, op)
         if op.result in self.outputs or (uses and not inlined):
             has_loop = op.nest.reduction is not None or isinstance(op.nest.body, Sweep)
             root = self.roots[op] = _Root(op, len(op.nest.nodes), has_loop)
@@ -138,8 +143,10 @@ class _Inliner:
         return repeats * self.costs[op.result] <= ROUND_TRIP_COST * op.tensor.dtype.bytes
 
     def _is_pattern(self, op: ComputeOp) -> bool:
-        """A mask made from indices alone is quicker to work out than to load."""
-        return op.result in self.from_indices and self.costs[op.result] <= LOAD_COST
+        """A mask or a bias made from indices and vectors is quicker to work out than to load."""
+        size = typical(op.tensor.size)
+        spread_out = self.ingredients.get(op.result, size) * PATTERN_GROWTH <= size
+        return spread_out and self.costs[op.result] <= LOAD_COST
 
     def _fits(self, op: ComputeOp, uses: _Uses) -> bool:
         growth: dict[_Root, int] = defaultdict(int)
@@ -149,14 +156,17 @@ class _Inliner:
                 return False
         return all(root.size + extra <= LARGEST_TERM for root, extra in growth.items())
 
-    def _instance(self, op: ComputeOp, read: Read) -> Term:
+    def _instance(self, op: ComputeOp, read: Read, repeated: bool) -> Term:
         """The producer's term at the indices of `read`."""
         instances, nest = self.instances[op.result], op.nest
         if read not in instances:
             fresh = {axis: Axis(f"b{next(self.fresh)}", axis.extent) for axis in nest.bound}
             moved = {a: i for a, i in nest.coordinates(read.indices).items() if a is not i}
             change = Change({**moved, **fresh}, {old: (new,) for old, new in fresh.items()})
-            instances[read] = change.of_term(nest.body)
+            body = change.of_term(nest.body)
+            # Fused into a sum, a product would disagree with its other uses.
+            product = isinstance(body, term.Apply) and body.op == "mul" and body.dtype.is_float
+            instances[read] = term.apply("rounded", body) if product and repeated else body
         return instances[read]
 
     def _record(self, root: Term, context: _Context, op: ComputeOp) -> None:

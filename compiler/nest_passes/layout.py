@@ -65,15 +65,13 @@ def _steps(read: term.Read, axes: frozenset[Axis]) -> list[Index]:
 def _for_consumers(op: ComputeOp, order: list[int]) -> tuple[int, ...]:
     """Bring together the dimensions that a contraction sums over, if the innermost is one."""
     for consumer in consumers_of(op.result):
-        contraction = Contraction.match(consumer.nest)
-        for read in term.reads(contraction.row) if contraction else ():
-            if contraction and read.value is op.result:
-                depth = set(contraction.depth)
-                summed = [
-                    bool(axes_of(index)) and axes_of(index) <= depth for index in read.indices
-                ]
-                if summed[order[-1]]:
-                    return tuple(sorted(order, key=summed.__getitem__))
+        if not (contraction := Contraction.match(consumer.nest)):
+            continue
+        depth = set(contraction.depth)
+        for read in (each for each in term.reads(contraction.row) if each.value is op.result):
+            summed = [bool(axes_of(index)) and axes_of(index) <= depth for index in read.indices]
+            if summed[order[-1]]:
+                return tuple(sorted(order, key=summed.__getitem__))
     return tuple(order)
 
 

@@ -22,12 +22,12 @@ class MergeAxes(Pass):
         for kernel in kernels_of(module):
             stages = kernel.stages
             before = [op.definition for op in stages]
-            while change := _merge(stages, kernel.axes.data):
+            while change := merge_two(stages, kernel.axes.data):
                 kernel.axes = AxesAttr(change.of_axes(kernel.axes.data))
             for op in stages:
                 while not isinstance(op.nest.body, Sweep) and (
-                    _merge([op], tuple(axis for axis in op.nest.axes if not is_shared(axis)))
-                    or _merge([op], op.nest.reduced)
+                    merge_two([op], tuple(axis for axis in op.nest.axes if not is_shared(axis)))
+                    or merge_two([op], op.nest.reduced)
                 ):
                     op.nest = op.nest.canonical()
             statistics.nodes_modified += sum(
@@ -41,7 +41,7 @@ def _expressions(op: ComputeOp) -> Iterator[Index]:
         yield from (offset(node),) if isinstance(node, Read) else node.indices
 
 
-def _merge(stages: Sequence[ComputeOp], axes: Axes) -> Change | None:
+def merge_two(stages: Sequence[ComputeOp], axes: Axes) -> Change | None:
     """Merge two of `axes` in all of the stages, if there are two that can be."""
     if len(axes) < 2 or volume(axes) == 0:
         return None

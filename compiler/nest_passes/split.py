@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from fusec.compiler.nest_passes.merge import merge_two
 from fusec.dialects import scalar, term
 from fusec.dialects.analysis import Contraction, computes_of, typical, volume
 from fusec.dialects.attributes import Tensor
@@ -56,12 +57,23 @@ class SplitAxes(Pass):
             nest = op.nest
             while not isinstance(nest.body, Sweep):
                 indices = tuple(index for node in nest.nodes for index in node.indices)
-                if not (change := find_split(indices, nest.axes + nest.reduced)):
+                change = find_split(indices, nest.axes + nest.reduced) or _as_producers(nest)
+                if not change:
                     break
                 nest = nest.changed(change)
             if nest is not op.nest:
                 op.nest = nest.canonical()
                 statistics.nodes_modified += 1
+
+
+def _as_producers(nest: Nest) -> Change | None:
+    """Follow a producer's split, so that the two can share rows. Contractions end the chain."""
+    for read in () if Contraction.match(nest) else nest.reads:
+        if isinstance(producer := read.value.owner, ComputeOp):
+            point = producer.nest.coordinates(read.indices)
+            if change := find_split(tuple(point.values()), nest.axes):
+                return change
+    return None
 
 
 CHUNK = 16384
@@ -79,7 +91,9 @@ class SplitReductions(Pass):
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for op in computes_of(module):
             if op.nest.reduction and _is_lonely(op.nest):
-                _reduce_in_parts(op, op.nest.reduction)
+                while merge_two([op], op.nest.reduced):
+                    pass
+                _reduce_in_parts(op)
                 statistics.nodes_modified += 1
 
 
@@ -91,8 +105,9 @@ def _is_lonely(nest: Nest) -> bool:
     return unbounded or (nest.size < FEW_RESULTS and typical(length) >= 4 * CHUNK)
 
 
-def _reduce_in_parts(op: ComputeOp, reduction: term.Reduce) -> None:
-    nest = op.nest
+def _reduce_in_parts(op: ComputeOp) -> None:
+    nest, reduction = op.nest, op.nest.reduction
+    assert reduction is not None
     whole = max(reduction.binds, key=lambda axis: typical(axis.extent))
     step = max(1, CHUNK // typical(volume(a for a in reduction.binds if a is not whole)))
     part, offset = Axis("part", ceil_div(whole.extent, step)), Axis("offset", step)

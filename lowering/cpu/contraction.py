@@ -60,15 +60,14 @@ def lower_contraction(frame: Frame, stage: ComputeOp, schedule: RegisterTiles) -
     box, nest, builder = frame.begin(stage), stage.nest, frame.builder
     problem = scheduled_contraction(stage, schedule)
     sizes = dict(zip(nest.axes + nest.reduced, schedule.tile, strict=True))
-    assert isinstance(schedule.epilogue, Loops)
     for batch in points(Point(builder), box, problem.batch, Loops()):
         for tile in tiles(builder, box, (*problem.down, problem.across), sizes):
             sums = _Sums(frame, problem, schedule, tile)
             packer, rows, columns = Packer(frame, problem, batch), frame.place, frame.place
             if isinstance(schedule.row_operand, Patch):
-                rows = packer.patch(tile, schedule.row_operand)
+                rows = packer.patch(tile, schedule.row_operand.loops)
             for block in tiles(builder, tile, problem.depth, sizes, even_empty=True):
-                if type(schedule.row_operand) is Loops:
+                if isinstance(schedule.row_operand, Loops):
                     rows = packer.rows(block, schedule.row_operand)
                 if isinstance(schedule.column_operand, Loops):
                     columns = packer.columns(block, schedule.column_operand)
@@ -212,12 +211,8 @@ class _Block:
         self, columns: Point, panel: Index, number: Index
     ) -> Callable[[dict[Axis, Index]], None]:
         """While the rows go through one panel of a weight, they fetch the next from memory."""
-        builder, problem, box, lanes = (
-            self.frame.builder,
-            self.problem,
-            self.box,
-            self.schedule.lanes,
-        )
+        builder, problem, box = self.frame.builder, self.problem, self.box
+        lanes = self.schedule.lanes
         reads = term.reads(problem.column)
         direct = isinstance(self.schedule.column_operand, Direct)
         place = self.frame.place(reads[0]) if direct and is_weight(reads[0]) else None
@@ -229,10 +224,10 @@ class _Block:
 
         span, length = box[problem.across], length_of(box, problem.depth)
         here = {axis: box[axis].start for axis in problem.depth}
-        origin = dict.fromkeys(problem.depth, 0)
+        origin: dict[Axis, Index] = dict.fromkeys(problem.depth, 0)
         following = builder.index(panel_at(span.start + (panel + 1) * lanes, here))
         next_block = builder.index(panel_at(span.start, here) + length * lanes)
-        next_tile = builder.index(panel_at(span.start + self.panels * lanes, {**origin}))
+        next_tile = builder.index(panel_at(span.start + self.panels * lanes, origin))
         remaining = total(a.extent - box[a].start - box[a].length for a in problem.depth)
         after = builder.apply("where", columns.holds(remaining - 1), next_block, next_tile)
         base = builder.apply("where", columns.holds(self.panels - panel - 2), following, after)

@@ -51,7 +51,8 @@ def staged_layout(stage: ComputeOp, indices: Shape, tile: Box) -> tuple[Index, I
     The axis that the stage writes vectors along is innermost.
     """
     tensor, schedule = stage.tensor, stage.schedule
-    leading = sum(any(map(is_shared, axes_of(index))) for index in stage.nest.store)
+    shared = (n for n, i in enumerate(stage.nest.store, 1) if any(map(is_shared, axes_of(i))))
+    leading = max(shared, default=0)
     local = tensor.offset((0,) * leading + indices[leading:])
     length = product(tensor.shape[leading:])
     writer = schedule.epilogue if isinstance(schedule, RegisterTiles) else schedule

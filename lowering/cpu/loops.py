@@ -8,13 +8,13 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
 from fusec.dialects.analysis import cost, volume
-from fusec.dialects.index import Index, at_most, ceil_div, minimum
+from fusec.dialects.index import Index, at_most, axes_of, ceil_div, maximum, minimum
 from fusec.dialects.kernel import lanes_of
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Loops
-from fusec.dialects.term import Apply, Axes, Reduce
+from fusec.dialects.term import Apply, Axes, Guard, Reduce, constant
 from fusec.lowering.cpu.frame import Frame
-from fusec.lowering.cpu.tiles import Stretch, points, stretches, whole
+from fusec.lowering.cpu.tiles import Span, Stretch, points, stretches, whole
 from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Point
 
@@ -50,6 +50,25 @@ class _Reduction:
     def __post_init__(self) -> None:
         self.builder = self.outside.point.builder
         self.blocked = self.node.kind == "sum" and self.node.dtype.is_float
+        self.box, self.body = whole(self.node.binds), self.node.body
+        self._skip_what_adds_nothing()
+
+    def _skip_what_adds_nothing(self) -> None:
+        """A guard that only cuts the end off one axis becomes that loop's bound."""
+        guard, point = self.body, self.outside.point
+        neutral = constant(scalar.identity(self.node.kind, guard.dtype), guard.dtype)
+        if not (
+            isinstance(guard, Guard) and guard.otherwise is neutral and len(guard.indices) == 1
+        ):
+            return
+        for axis in self.node.binds:
+            count = guard.indices[0] + axis + 1
+            if axes_of(count).isdisjoint(self.box) and not self.builder.varying(
+                point.resolve(count)
+            ):
+                length = self.builder.index(minimum(maximum(point.resolve(count), 0), axis.extent))
+                self.box[axis] = Span(0, self.builder.bind(length, axis.extent + 1), axis.extent)
+                self.body = guard.body
 
     def run(self) -> SSAValue:
         point, over = self.outside.point, self.node.binds
@@ -69,7 +88,7 @@ class _Reduction:
         if not axes:
             return self._accumulate(point, total)
         width = lanes_of(total).width
-        for stretch in stretches(axes[0], whole(axes)[axes[0]], self.schedule):
+        for stretch in stretches(axes[0], self.box[axes[0]], self.schedule):
             if stretch.width > width:
                 wide = self._stretch(stretch, axes[1:], point, self._identity(stretch.width))
                 total = self._combine(total, self.builder.fold(self.node.kind, wide, width))
@@ -79,7 +98,7 @@ class _Reduction:
 
     def _accumulate(self, point: Point, total: SSAValue) -> SSAValue:
         self.each_step(point)
-        inside, body = self.outside.within(point), self.node.body
+        inside, body = self.outside.within(point), self.body
         if self.blocked and isinstance(body, Apply) and body.op == "mul":
             new = self.builder.apply("fma", *map(inside.value, body.children), total)
         else:

@@ -43,7 +43,7 @@ class LowerToCpu(Pass):
         model = model_of(module)
         lowered: dict[Hashable, _Lowered] = {}
         for kernel in kernels_of(module):
-            key, pattern = _structure(kernel), pattern_of(kernel)
+            key, pattern = kernel.structure(), pattern_of(kernel)
             if key in lowered:
                 statistics.nodes_removed += 1
             else:
@@ -52,18 +52,6 @@ class LowerToCpu(Pass):
                 Rewriter.insert_op(lowered[key].function, InsertPoint.before(model))
             _launch(kernel, lowered[key], pattern)
             statistics.nodes_modified += 1
-
-
-def _structure(kernel: KernelOp) -> Hashable:
-    stages = kernel.stages
-    values = [*kernel.inputs, *(stage.result for stage in stages)]
-    return (
-        kernel.axes,
-        kernel.tile,
-        tuple(value.type for value in values),
-        tuple(map(values.index, kernel.yielded)),
-        *((op.definition, op.plan, tuple(map(values.index, op.operands))) for op in stages),
-    )
 
 
 def _lower(kernel: KernelOp, symbol: str) -> _Lowered:

@@ -91,8 +91,8 @@ class Packer(NamedTuple):
         extents[-1] = row_pitch(extents[-1], problem.row.dtype)
         buffer = self.frame.allocate(problem.row.dtype, product(extents))
         place = Place(buffer, flatten([steps[axis] for axis in axes], extents))
-        folded = tuple(axis for axis in problem.down + problem.depth if axis not in steps)
-        return self._pack(problem.row, place, box, folded + axes, loops)
+        fixed = tuple(axis for axis in problem.down + problem.depth if axis not in steps)
+        return self._pack(problem.row, place, box, fixed + axes, loops)
 
     def rows(self, block: Box, loops: Loops) -> Places:
         """A matrix, or its transpose if the operand is read in vectors down the rows."""

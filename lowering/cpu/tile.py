@@ -1,7 +1,7 @@
 """Chooses the tile that each task covers, and the cache blocks of contractions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -44,6 +44,7 @@ CYCLES_PER_FAR_BYTE = 0.03
 IDLE_TASKS = 0.5
 """Threads start and run unevenly, so they wait for a part of the last task."""
 TRANSPOSED_SIDE = 64
+MOST_SYMBOLIC_SIZES = 2
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,14 @@ class Tile(Pass):
     takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        tiled: dict[Hashable, KernelOp] = {}
         for kernel in kernels_of(module):
-            _tile_kernel(kernel, compilation.target)
+            first = tiled.setdefault(kernel.structure(), kernel)
+            if first is kernel:
+                _tile_kernel(kernel, compilation.target)
+            kernel.axes, kernel.tile = first.axes, first.tile
+            for stage, same in zip(kernel.stages, first.stages, strict=True):
+                stage.plan = same.plan
             statistics.nodes_modified += 1
 
 
@@ -70,7 +77,10 @@ def fill(axes: Axes, budget: Index, granules: Mapping[Axis, int] | None = None) 
             size = most * granule
         else:
             size = maximum(minimum(ceil_div(extent, granule), most), 1) * granule
-        sizes[axis], budget = size, budget // size
+        sizes[axis] = size
+        # Each symbolic size contains those before it, so they would grow exponentially.
+        symbolic = sum(not isinstance(each, int) for each in sizes.values())
+        budget = budget // size if symbolic < MOST_SYMBOLIC_SIZES else 0
     return sizes
 
 
@@ -106,8 +116,9 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
 def _granule(stage: ComputeOp, axis: Axis) -> int:
     """Tiles start on whole vectors, and on whole panels."""
     schedule = stage.schedule
-    vectors = isinstance(schedule, Loops | RegisterTiles) and schedule.vector == axis.name
-    return schedule.lanes if vectors and isinstance(schedule, Loops | RegisterTiles) else 1
+    if isinstance(schedule, Loops | RegisterTiles) and schedule.vector == axis.name:
+        return schedule.lanes
+    return 1
 
 
 def _per_point(amount: Index, kernel: KernelOp) -> Index:
@@ -233,6 +244,7 @@ class _Blocking:
     def _operand_cycles(self, operand: Term, packing: Schedule) -> float:
         """To bring in one element."""
         fetched = sum(read.dtype.bytes for read in term.reads(operand)) * CYCLES_PER_FAR_BYTE
+        packing = packing.loops if isinstance(packing, Patch) else packing
         if not isinstance(packing, Loops):
             return fetched
         vector = {axis for axis in operand.axes if axis.name == packing.vector}

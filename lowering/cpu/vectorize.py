@@ -56,16 +56,18 @@ class _Vectorizer:
     tile: Box
     target: Target
 
+    def __post_init__(self) -> None:
+        self.store = self.stage.tensor.offset(self.stage.nest.store)
+
     def run(self) -> None:
         nest = self.stage.nest
-        self.store = self.stage.tensor.offset(nest.store)
         orientations = Contraction.orientations(nest)
         # Stages that share rows are all written along those rows.
         by_rows = [each for each in orientations if all(map(is_shared, each.down))]
-        contractions = [self._contraction(each) for each in by_rows or orientations]
-        _, self.stage.nest, self.stage.schedule = (
-            min(contractions, key=lambda option: option[0]) if contractions else self._loops(nest)
-        )
+        if options := [self._contraction(each) for each in by_rows or orientations]:
+            _, self.stage.nest, self.stage.schedule = min(options, key=lambda option: option[0])
+        else:
+            self.stage.nest, self.stage.schedule = self._loops(nest)
 
     def _offset(self, node: Term) -> Index | None:
         return offset_in(node.value, node.indices, self.tile) if isinstance(node, Read) else None
@@ -110,17 +112,17 @@ class _Vectorizer:
             )
         return min(options, key=lambda option: option[0])
 
-    def _loops(self, nest: Nest) -> tuple[float, Nest, Schedule]:
+    def _loops(self, nest: Nest) -> tuple[Nest, Schedule]:
         axes, reduction = by_stride(nest.axes, self.store), nest.reduction
         if isinstance(nest.body, Sweep):
             # Only a scan does the same to every line.
             lines = [a for a in axes if a is not nest.body.line and stride(self.store, a) == 1]
             wide = lines and nest.body.kind == "scan"
             schedule = _vectors(lines[0], self._lanes(nest.body), 2) if wide else Loops()
-            return 0, _ordered(nest, axes, (), schedule), schedule
+            return _ordered(nest, axes, (), schedule), schedule
         if reduction is None:
-            cycles, schedule = self._map(nest.body, axes, self._store_stride, self._offset)
-            return cycles, _ordered(nest, axes, (), schedule), schedule
+            _, schedule = self._map(nest.body, axes, self._store_stride, self._offset)
+            return _ordered(nest, axes, (), schedule), schedule
 
         lanes, length = self._lanes(reduction), typical(volume(nest.reduced))
         once = (cost(nest.body) - cost(reduction)) / 2 + 1
@@ -135,12 +137,9 @@ class _Vectorizer:
                 store = _access_cycles(self._store_stride(axis), lanes)
                 cycles = (length * step + once + store) * share
             options.append((cycles, _vectors(axis, lanes, 4)))
-        cycles, schedule = min(options, key=lambda option: option[0])
-        return (
-            cycles,
-            _ordered(nest, axes, self._in_read_order(nest.reduced, reduction), schedule),
-            schedule,
-        )
+        _, schedule = min(options, key=lambda option: option[0])
+        reduced = self._in_read_order(nest.reduced, reduction)
+        return _ordered(nest, axes, reduced, schedule), schedule
 
     def _store_stride(self, axis: Axis) -> Index | None:
         # A staged tensor is laid out along whichever shared axis is chosen.
@@ -188,7 +187,7 @@ class _Vectorizer:
             axes = tuple(spans.get(axis, axis) for axis in down + depth if axis not in folded)
             patch = Change({**spans, **folded}, {}).of_term(row)
             cycles, loops = self._map(patch, axes, lambda _: 1, self._offset)
-            return cycles * overlap(found), Patch(loops.vector, loops.lanes, loops.tail)
+            return cycles * overlap(found), Patch(loops)
         innermost = (*down[-1:], depth[-1])
         return self._map(row, down + depth, lambda a: 1 if a in innermost else FAR, self._offset)
 

@@ -124,6 +124,12 @@ class KernelWriter:
         combine = OPERATIONS[REDUCERS[op.kind.data]]
         return vectors.fold(self._values[op.input], combine, op.lanes.width, self._piece)
 
+    def _any(self, op: kernel.AnyOp) -> Vector:
+        return (self._any_lane(op.mask),)
+
+    def _any_lane(self, mask: SSAValue) -> Value:
+        return reduce(OPERATIONS["or"], map(any_lane, self._values[mask]))
+
     # Memory
 
     def _scratch(self, op: kernel.ScratchOp) -> None:
@@ -169,8 +175,7 @@ class KernelWriter:
             self._function.do(f"store atomic i32 {code}, ptr %status monotonic, align 4")
             return ()
 
-        failed = reduce(OPERATIONS["or"], map(any_lane, self._values[op.condition]))
-        self._function.branch(failed, report, rarely=True)
+        self._function.branch(self._any_lane(op.condition), report, rarely=True)
 
     def _if(self, op: scf.IfOp) -> None:
         results = self._function.branch(
@@ -235,6 +240,7 @@ class KernelWriter:
         kernel.CastOp: _cast,
         kernel.SplatOp: _splat,
         kernel.FoldOp: _fold,
+        kernel.AnyOp: _any,
         kernel.ScratchOp: _scratch,
         kernel.LoadOp: _load,
         kernel.StoreOp: _store,

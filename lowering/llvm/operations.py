@@ -15,6 +15,10 @@ def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda x: x.intrinsic(name)
 
 
+def _rounded(x: Value) -> Value:
+    return x  # Nothing here fuses operations.
+
+
 def _sign(x: Value) -> Value:
     return where(x > 0, 1, where(x < 0, -1, where(x.eq(0), 0, x)))
 
@@ -30,6 +34,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "fma": fma,
     "maximum": maximum,
     "minimum": minimum,
+    "rounded": _rounded,
     "neg": Value.__neg__,
     "abs": Value.__abs__,
     "sign": _sign,
