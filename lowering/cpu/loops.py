@@ -57,16 +57,14 @@ class _Reduction:
         """A guard that only cuts the end off one axis becomes that loop's bound."""
         guard, point = self.body, self.outside.point
         neutral = constant(scalar.identity(self.node.kind, guard.dtype), guard.dtype)
-        if not (
-            isinstance(guard, Guard) and guard.otherwise is neutral and len(guard.indices) == 1
-        ):
+        if not isinstance(guard, Guard) or guard.otherwise is not neutral or guard.indices[1:]:
             return
         for axis in self.node.binds:
             count = guard.indices[0] + axis + 1
             if axes_of(count).isdisjoint(self.box) and not self.builder.varying(
-                point.resolve(count)
+                count := point.resolve(count)
             ):
-                length = self.builder.index(minimum(maximum(point.resolve(count), 0), axis.extent))
+                length = self.builder.index(minimum(maximum(count, 0), axis.extent))
                 self.box[axis] = Span(0, self.builder.bind(length, axis.extent + 1), axis.extent)
                 self.body = guard.body
 

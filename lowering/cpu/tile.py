@@ -145,8 +145,8 @@ def _bytes_per_point(kernel: KernelOp, staged_only: bool) -> Index:
 def _map_tile(
     kernel: KernelOp, lead: ComputeOp, shared: Axes, granules: Mapping[Axis, int], target: Target
 ) -> Sizing:
-    """Stages meet in L1. A single stage only streams, and takes longer strides through memory."""
-    cache = target.l1_bytes if len(kernel.stages) > 1 else target.l2_bytes // 2
+    """Stages meet in L1, beside the next tile. A single stage only streams."""
+    cache = (target.l1_bytes if len(kernel.stages) > 1 else target.l2_bytes) // 2
     budget = cache // _bytes_per_point(kernel, staged_only=False)
     points = volume(shared)
     if isinstance(points, int):

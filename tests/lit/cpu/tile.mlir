@@ -1,8 +1,8 @@
 // RUN: fusec-opt %s -p form-kernels,vectorize,tile --arch x86-64-v3 --threads 2 --split-input-file | filecheck %s
 
-// Three rows of 4 KiB are in use at once, so two sets of them fit in an L1 of 32 KiB.
+// Three rows of 4 KiB are in use at once, and as many are on their way into an L1 of 32 KiB.
 // CHECK-LABEL: @stages_meet_in_l1
-// CHECK:         nest.kernel [r0 < 4096] tile [2]
+// CHECK:         nest.kernel [r0 < 4096] tile [1]
 // CHECK:         prefetch = true
 func.func @stages_meet_in_l1(%x: !graph.tensor<f32[4096, 1024]>) -> !graph.tensor<f32[4096, 1024]> {
   %e = nest.compute [i0 < 4096, i1 < 1024] { exp(%x[i0, i1]) } : f32[4096, 1024]
