@@ -1,6 +1,6 @@
 """Fits the polynomials of the vector maths, and writes lowering/llvm/maths/coefficients.py.
 
-Usage: python tools/fit_maths.py    (needs mpmath; prints each fit's worst relative error)
+Usage: python tools/fit_maths.py    (needs the `tools` extra; prints each fit's worst relative error)
 """
 
 from collections.abc import Callable
