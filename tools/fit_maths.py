@@ -1,6 +1,7 @@
 """Fits the polynomials of the vector maths, and writes lowering/llvm/maths/coefficients.py.
 
-Usage: python tools/fit_maths.py    (needs the `tools` extra; prints each fit's worst relative error)
+Usage: python tools/fit_maths.py
+It needs the `tools` extra, and prints each fit's worst relative error.
 """
 
 from collections.abc import Callable

@@ -1,10 +1,11 @@
 """Packs a contraction's operands into scratch memory. Padding, casts and prologues happen here."""
 
+from math import isfinite
 from typing import NamedTuple
 
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, by_stride, largest_read, offset, typical, volume
-from fusec.dialects.index import Axis, Index, at_most, flatten, product, round_up, stride
+from fusec.dialects.index import Axis, Index, at_most, flatten, interval, product, round_up, stride
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.frame import Frame, row_pitch
@@ -88,7 +89,11 @@ class Packer(NamedTuple):
         read = largest_read(problem.row)
         axes = loops.order(by_stride(steps, offset(read) if read else 0))
         extents = [box[axis].capacity for axis in axes]
-        extents[-1] = row_pitch(extents[-1], problem.row.dtype)
+        # A constant pitch makes the taps constant offsets, which need no registers.
+        longest = interval(extents[-1])[1]
+        extents[-1] = row_pitch(
+            int(longest) if isfinite(longest) else extents[-1], problem.row.dtype
+        )
         buffer = self.frame.allocate(problem.row.dtype, product(extents))
         place = Place(buffer, flatten([steps[axis] for axis in axes], extents))
         fixed = tuple(axis for axis in problem.down + problem.depth if axis not in steps)
