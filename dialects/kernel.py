@@ -5,6 +5,10 @@ at the same time. Values have builtin scalar or vector types; offsets are `i64`,
 elements. An `scf.for` has a positive step. The emitter copies its body `unroll` times, and makes
 one marked `outline` a function of its own, where nothing else competes for its registers.
 
+On a GPU a task is a work-group: every one of the function's `threads` runs its body. Values there
+are scalars, and only `kernel.copy` is wider. Offsets and counters have the type `index`, whose
+arithmetic never wraps: it has 32 bits where every launch's `reach` allows that, and otherwise 64.
+
 The model's own function allocates tensors and launches kernels.
 """
 
@@ -18,6 +22,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -48,6 +53,7 @@ _ELEMENTS: dict[DType, Attribute] = {
     },
 }
 _DTYPES = {element: dtype for dtype, element in _ELEMENTS.items()}
+_DTYPES[builtin.IndexType()] = DType.I64
 
 
 class Lanes(NamedTuple):
@@ -62,7 +68,9 @@ class Lanes(NamedTuple):
 
 
 INDEX = Lanes(DType.I64)
-_KNOWN: dict[int, Lanes] = {}
+GPU_INDEX = builtin.IndexType()
+"""It counts as an i64 wherever types are checked, but only `kernel.cast` turns one into the other."""
+_KNOWN: dict[int, Lanes] = {id(GPU_INDEX): INDEX}
 """By the identity of the types that `_builtin_type` keeps alive: xDSL hashes types slowly."""
 
 
@@ -231,6 +239,7 @@ def _check_access(op: "LoadOp | StoreOp", value: SSAValue) -> None:
     dtype, count = lanes_of(value)
     check(dtype == element_of(op.buffer), "the value and the buffer differ in type")
     check(lanes_of(op.offset) in (INDEX, Lanes(DType.I64, count)), "bad offset type")
+    check(lanes_of(op.stride) == INDEX, "bad stride type")
     check(op.mask is None or lanes_of(op.mask) == Lanes(DType.BOOL, count), "bad mask type")
 
 
@@ -244,7 +253,7 @@ class LoadOp(PlainOp):
     name = "kernel.load"
     buffer = operand_def(BufferType)
     offset = operand_def()
-    stride = operand_def(builtin.i64)
+    stride = operand_def()
     mask = opt_operand_def()
     result = result_def()
 
@@ -260,7 +269,7 @@ class StoreOp(PlainOp):
     value = operand_def()
     buffer = operand_def(BufferType)
     offset = operand_def()
-    stride = operand_def(builtin.i64)
+    stride = operand_def()
     mask = opt_operand_def()
 
     def verify_(self) -> None:
@@ -286,6 +295,76 @@ class FailOp(PlainOp):
 
     def verify_(self) -> None:
         check(lanes_of(self.condition).dtype is DType.BOOL, "the condition is a bool")
+
+
+# On a GPU
+
+
+@irdl_op_definition
+class ThreadOp(ValueOp):
+    """The number of the running thread within its task."""
+
+    name = "kernel.thread"
+
+    def verify_(self) -> None:
+        check(self.lanes == INDEX, "a thread is an index")
+
+
+@irdl_op_definition
+class ArrayOp(PlainOp):
+    """Uninitialised memory: `local` to the task's threads and aligned to 16, or `private` to one.
+
+    A private array stays in registers if every offset into it is constant once loops are unrolled.
+    """
+
+    name = "kernel.array"
+    space = prop_def(Text)
+    size = prop_def(Int)
+    result = result_def(BufferType)
+
+    def verify_(self) -> None:
+        check(self.space.data in ("local", "private"), "an array is local or private")
+        check(self.size.data > 0, "an array has elements")
+
+
+def space_of(buffer: SSAValue) -> str:
+    return buffer.owner.space.data if isinstance(buffer.owner, ArrayOp) else "global"
+
+
+@irdl_op_definition
+class CopyOp(PlainOp):
+    """Moves `width` neighbours into or out of a private array, in one access of up to 16 bytes.
+
+    The offset on the other side is a multiple of `width`.
+    """
+
+    name = "kernel.copy"
+    source = operand_def(BufferType)
+    source_offset = operand_def()
+    target = operand_def(BufferType)
+    target_offset = operand_def()
+    width = prop_def(Int)
+
+    def verify_(self) -> None:
+        dtype, width = element_of(self.source), self.width.data
+        check(dtype == element_of(self.target), "the buffers differ in type")
+        check(width in (2, 4, 8, 16) and width * dtype.bytes <= 16, "no access has this width")
+        spaces = [space_of(self.source), space_of(self.target)]
+        check(spaces.count("private") == 1, "one of the two buffers is private")
+
+
+@irdl_op_definition
+class BarrierOp(PlainOp):
+    """Waits for all of the task's threads, which then see one another's stores.
+
+    The `fence` is `local`, or `global` for both kinds of memory.
+    """
+
+    name = "kernel.barrier"
+    fence = prop_def(Text)
+
+    def verify_(self) -> None:
+        check(self.fence.data in ("local", "global"), "a fence is local or global")
 
 
 # In the model's function
@@ -317,6 +396,8 @@ class LaunchOp(PlainOp):
     """Scalar instructions, as the scalar table counts them."""
     saved = prop_def(Size)
     """Bytes of intermediate tensors that fusion kept out of memory."""
+    reach = opt_prop_def(Size)
+    """On a GPU, a bound on the magnitude of every `index` in the kernel."""
 
     def verify_(self) -> None:
         check(0 < self.writes.data <= len(self.buffers), "a kernel writes some of its buffers")
@@ -339,6 +420,10 @@ Kernel = Dialect(
         StoreOp,
         PrefetchOp,
         FailOp,
+        ThreadOp,
+        ArrayOp,
+        CopyOp,
+        BarrierOp,
         AllocOp,
         LaunchOp,
     ],

@@ -8,13 +8,21 @@ class Target:
     """A record of capabilities. Passes read it, and never ask for the target's name."""
 
     vector_bytes: int
-    """The width of a vector register; 0 where code stays scalar."""
+    """The width of a vector register, or of a GPU's widest access; 0 where code stays scalar."""
     registers: int
-    """How many of them there are."""
+    """How many registers a thread has."""
     l1_bytes: int
     l2_bytes: int
     threads: int
-    """How many threads the work is divided for. The result runs on any number."""
+    """How many threads, or a GPU's compute units, the work is divided for. Any number can run it."""
+    group_threads: int = 0
+    """The most threads in a GPU's work-group; 0 on a CPU."""
+    local_bytes: int = 0
+    """The memory that a work-group's threads can share."""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.group_threads > 0
 
     def lanes(self, element_bytes: int) -> int:
         return max(1, self.vector_bytes // element_bytes)

@@ -1,0 +1,25 @@
+"""The capabilities of GPUs: of the one at hand, or of one that `--arch` names."""
+
+from fusec.dialects.target import Target
+
+
+def gpu_target(cores: int, group_threads: int, local_bytes: int) -> Target:
+    """Drivers report these three. The rest is much the same on all GPUs."""
+    return Target(
+        vector_bytes=16,
+        registers=128,
+        l1_bytes=64 << 10,
+        l2_bytes=4 << 20,
+        threads=cores,
+        group_threads=group_threads,
+        local_bytes=local_bytes,
+    )
+
+
+GPUS = {
+    "portable": gpu_target(cores=32, group_threads=256, local_bytes=16 << 10),
+    "sm_80": gpu_target(cores=108, group_threads=1024, local_bytes=48 << 10),
+    "sm_90": gpu_target(cores=132, group_threads=1024, local_bytes=48 << 10),
+    "gfx90a": gpu_target(cores=104, group_threads=256, local_bytes=64 << 10),
+}
+"""`portable` stays within WebGPU's default limits, which nearly every GPU has."""
