@@ -27,6 +27,12 @@ class Effort:
     seconds_per_round: float
 
 
+def spread_of(rounds: list[float]) -> float:
+    """Half the interquartile range of the rounds, as a share of their median."""
+    low, median, high = statistics.quantiles(rounds, method="inclusive")
+    return (high - low) / 2 / median
+
+
 @dataclass
 class Entry:
     """One contender's figures on one row."""
@@ -42,9 +48,7 @@ class Entry:
 
     @property
     def spread(self) -> float:
-        """Half the interquartile range of the rounds, as a share of their median."""
-        low, _, high = statistics.quantiles(self.round_medians, method="inclusive")
-        return (high - low) / 2 / self.seconds
+        return spread_of(self.round_medians)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """ResNet-18 with its real weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,26 +60,27 @@ class ResNet18:
         return [graph.Gemm(pooled, "fc.weight", "fc.bias", transB=1)]
 
     def in_torch(self) -> Callable[..., list[Any]]:
-        from torch import Tensor, from_numpy
-        from torch.nn import functional as f
+        import torch
 
-        weights = {name: from_numpy(array) for name, array in self.weights().items()}
+        weights = {name: torch.from_numpy(array) for name, array in self.weights().items()}
+        return lambda image: [forward(torch.nn.functional, image, weights)]
 
-        def conv_norm(x: Tensor, conv: str, norm: str, stride: int = 1) -> Tensor:
-            filters = weights[f"{conv}.weight"]
-            x = f.conv2d(x, filters, stride=stride, padding=filters.shape[-1] // 2)
-            parts = ("running_mean", "running_var", "weight", "bias")
-            return f.batch_norm(x, *(weights[f"{norm}.{part}"] for part in parts))
 
-        def forward(image: Tensor) -> list[Tensor]:
-            x = conv_norm(image, "conv1", "bn1", stride=2).relu()
-            x = f.max_pool2d(x, 3, stride=2, padding=1)
-            for block, stride in BLOCK_STRIDES.items():
-                y = conv_norm(x, f"{block}.conv1", f"{block}.bn1", stride).relu()
-                y = conv_norm(y, f"{block}.conv2", f"{block}.bn2")
-                if stride > 1:
-                    x = conv_norm(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
-                x = (y + x).relu()
-            return [f.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])]
+def forward(f: Any, image: Any, weights: Mapping[str, Any]) -> Any:
+    """The logits, from PyTorch tensors. `f` is `torch.nn.functional`."""
 
-        return forward
+    def conv_norm(x: Any, conv: str, norm: str, stride: int = 1) -> Any:
+        filters = weights[f"{conv}.weight"]
+        x = f.conv2d(x, filters, stride=stride, padding=filters.shape[-1] // 2)
+        parts = ("running_mean", "running_var", "weight", "bias")
+        return f.batch_norm(x, *(weights[f"{norm}.{part}"] for part in parts))
+
+    x = conv_norm(image, "conv1", "bn1", stride=2).relu()
+    x = f.max_pool2d(x, 3, stride=2, padding=1)
+    for block, stride in BLOCK_STRIDES.items():
+        y = conv_norm(x, f"{block}.conv1", f"{block}.bn1", stride).relu()
+        y = conv_norm(y, f"{block}.conv2", f"{block}.bn2")
+        if stride > 1:
+            x = conv_norm(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        x = (y + x).relu()
+    return f.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])

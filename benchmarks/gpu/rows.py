@@ -1,0 +1,98 @@
+"""Every row of the GPU table, by the name that the command line takes."""
+
+from benchmarks.gpu.models import filters, minilm_row, resnet18_row
+from benchmarks.gpu.row import Normal, Row
+from benchmarks.kernels import passes_over
+from benchmarks.row import Flops
+
+# The rows that memory limits are several times larger than a GPU's last cache.
+MATRIX = (16384, 4096)
+FEATURE_MAPS = (64, 56, 56, 144)
+MEMORY_GOALS = {"opencl": 0.9, "cuda": 0.97}
+
+KERNELS = [
+    Row(
+        name="gelu",
+        cost=passes_over(MATRIX, 3),
+        input_data={"x": Normal(MATRIX), "residual": Normal(MATRIX)},
+        weight_data={"bias": Normal(MATRIX[1:])},
+        fg='gelu(x + weight("bias")) + residual',
+        torch=lambda f, x, residual, w: f.gelu(x + w["bias"]) + residual,
+        goals=MEMORY_GOALS,
+    ),
+    Row(
+        name="layer_norm",
+        cost=passes_over(MATRIX, 2),
+        input_data={"x": Normal(MATRIX, mean=0.5, deviation=2)},
+        weight_data={"scale": Normal(MATRIX[1:]), "bias": Normal(MATRIX[1:])},
+        fg='layer_norm(x, weight("scale"), weight("bias"), eps=1e-5)',
+        torch=lambda f, x, w: f.layer_norm(x, x.shape[1:], w["scale"], w["bias"], eps=1e-5),
+        goals=MEMORY_GOALS,
+    ),
+    Row(
+        name="softmax",
+        cost=passes_over(MATRIX, 2),
+        input_data={"x": Normal(MATRIX)},
+        fg="softmax(x)",
+        torch=lambda f, x, _: f.softmax(x, dim=-1),
+        goals=MEMORY_GOALS,
+    ),
+    Row(
+        name="transpose",
+        cost=passes_over(MATRIX, 3),
+        input_data={"x": Normal(MATRIX), "y": Normal(MATRIX[::-1])},
+        fg="y + x.T",
+        # PyTorch lays the sum out like its first operand, so in this order both sides agree.
+        torch=lambda f, x, y, _: y + x.T,
+        goals=MEMORY_GOALS,
+    ),
+    Row(
+        name="column_sums",
+        cost=passes_over(MATRIX, 1),
+        input_data={"x": Normal(MATRIX)},
+        fg="sum(x, axis=0)",
+        torch=lambda f, x, _: x.sum(0),
+        goals=MEMORY_GOALS,
+    ),
+    Row(
+        name="matmul",
+        cost=Flops(2 * 4096**3),
+        input_data={"a": Normal((4096, 4096)), "b": filters(4096, 4096)},
+        weight_data={"bias": Normal((4096,))},
+        fg='relu(a @ b + weight("bias"))',
+        torch=lambda _, a, b, w: w["bias"].addmm(a, b).relu(),
+        goals={"opencl": 0.75},
+    ),
+    Row(
+        name="conv",
+        cost=Flops(2 * 64 * 28 * 28 * 256 * 256 * 3 * 3),
+        input_data={"x": Normal((64, 28, 28, 256))},
+        weight_data={"w": filters(256, 256, 3, 3), "bias": Normal((256,))},
+        channels_last=True,
+        fg='channels_last(relu(conv(channels_first(x), weight("w"), weight("bias"), padding=1)))',
+        torch=lambda f, x, w: f.conv2d(x, w["w"], w["bias"], padding=1).relu(),
+    ),
+    Row(
+        name="depthwise",
+        cost=passes_over(FEATURE_MAPS, 2),
+        input_data={"x": Normal(FEATURE_MAPS)},
+        weight_data={"w": filters(144, 1, 3, 3)},
+        channels_last=True,
+        fg='channels_last(conv(channels_first(x), weight("w"), padding=1, groups=144))',
+        torch=lambda f, x, w: f.conv2d(x, w["w"], padding=1, groups=144),
+    ),
+    Row(
+        name="attention",
+        cost=Flops(2 * 2 * 8 * 16 * 2048 * 2048 * 64),
+        input_data=dict.fromkeys("qkv", Normal((8, 16, 2048, 64))),
+        fg="attention(q, k, v)",
+        torch=lambda f, q, k, v, _: f.scaled_dot_product_attention(q, k, v),
+    ),
+]
+
+MODELS = [
+    resnet18_row("resnet18", batch=32, goals={"opencl": 0.6}),
+    minilm_row("minilm", batch=32, seq=128),
+]
+
+ROWS = {row.name: row for row in KERNELS + MODELS}
