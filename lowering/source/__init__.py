@@ -1,0 +1,7 @@
+"""Prints the `kernel` dialect in the C-like languages of GPUs, each of which is one `Syntax`."""
+
+from fusec.lowering.source.module import Printed, Signature, emit
+from fusec.lowering.source.opencl import OpenCL
+from fusec.lowering.source.syntax import Syntax
+
+__all__ = ["OpenCL", "Printed", "Signature", "Syntax", "emit"]

@@ -1,0 +1,36 @@
+"""The operations on floats that C lacks, or defines otherwise than NumPy."""
+
+from fusec.lowering.source.functions import Body, outlined
+from fusec.lowering.source.integers import opposes
+from fusec.lowering.source.values import Value, builtin, where
+
+
+@outlined
+def maximum(_: Body, a: Value, b: Value) -> Value:
+    """NaN if either is. Against a constant, compilers leave one comparison."""
+    return where((a > b) | builtin("isnan", a), a, b)
+
+
+@outlined
+def minimum(_: Body, a: Value, b: Value) -> Value:
+    return where((a < b) | builtin("isnan", a), a, b)
+
+
+@outlined
+def sign(_: Body, x: Value) -> Value:
+    return where(x > 0, 1, where(x < 0, -1, builtin("fabs", x)))
+
+
+@outlined
+def mod(body: Body, a: Value, b: Value) -> Value:
+    rest = body.let("rest", builtin("fmod", a, b))
+    return builtin("copysign", where(opposes(rest, b), rest + b, rest), b)
+
+
+@outlined
+def floordiv(body: Body, a: Value, b: Value) -> Value:
+    rest = body.let("rest", builtin("fmod", a, b))
+    nearly = body.let("nearly", (a - rest) / b - opposes(rest, b).convert(a.type))
+    below = body.let("below", builtin("floor", nearly))
+    whole = body.let("whole", where(nearly - below > 0.5, below + 1, below))
+    return where(b.eq(0), a / b, builtin("copysign", whole, a / b))

@@ -1,0 +1,59 @@
+"""Statements, and the small functions that a program defines when it first calls them."""
+
+import inspect
+from collections.abc import Callable, Iterable
+
+from fusec.lowering.source.code import call
+from fusec.lowering.source.syntax import TYPES
+from fusec.lowering.source.values import Program, Value
+
+
+def braced(header: str, lines: Iterable[str]) -> list[str]:
+    return [f"{header} {{", *(f"    {line}" for line in lines), "}"]
+
+
+def definition(header: str, lines: Iterable[str]) -> str:
+    return "\n".join([*braced(header, lines), ""])
+
+
+def assignment(target: Value, value: Value) -> str:
+    return f"{target.code} = {value.code};"
+
+
+class Body:
+    """The statements of a function or of a block."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.lines: list[str] = []
+
+    def let(self, name: str, value: Value) -> Value:
+        self.lines.append(self.program.syntax.constant(name, value.type, value.code))
+        return self.program.named(name, value.type)
+
+    def variable(self, name: str, value: Value) -> Value:
+        self.lines.append(self.program.syntax.variable(name, value.type, value.code))
+        return self.program.named(name, value.type)
+
+
+def call_function(name: str, formula: Callable[..., Value], *arguments: Value) -> Value:
+    """`formula` takes a `Body` and the parameters. It returns a value of the type that ends `name`.
+
+    That ending also keeps users' names from hiding the function.
+    """
+    program = arguments[0].program
+    if name not in program.functions:
+        names = list(inspect.signature(formula).parameters)[1:]
+        parameters = {each: value.type for each, value in zip(names, arguments, strict=True)}
+        body = Body(program)
+        result = formula(body, *(program.named(*each) for each in parameters.items()))
+        header = program.syntax.function(name, parameters, result.type)
+        program.functions[name] = definition(header, [*body.lines, f"return {result.code};"])
+    type = TYPES[name.rpartition("_")[2]]
+    return Value(program, call(name, *(each.code for each in arguments)), type)
+
+
+def outlined(formula: Callable[..., Value]) -> Callable[..., Value]:
+    """Makes a formula a function for each type, so that it may use an operand more than once."""
+    stem = formula.__name__.strip("_")
+    return lambda *operands: call_function(f"{stem}_{operands[0].type}", formula, *operands)

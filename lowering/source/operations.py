@@ -1,0 +1,100 @@
+"""How each row of the scalar table is printed. No row prints an operand twice."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from fusec.dtypes import DType
+from fusec.lowering.source import floats, integers
+from fusec.lowering.source.syntax import Type
+from fusec.lowering.source.values import Value, builtin, where
+
+Row = Callable[..., Value]
+
+_BUILT_IN = ("fma", "pow", "floor", "ceil", "sqrt", "isnan")
+_TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
+
+
+def _itself(x: Value) -> Value:
+    return x
+
+
+_COMPARISONS: dict[str, Row] = {
+    "eq": Value.eq,
+    "ne": Value.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+}
+_BITWISE: dict[str, Row] = {
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "not": operator.invert,
+}
+
+_FLOATS: dict[str, Row] = {
+    **_COMPARISONS,
+    **{name: partial(builtin, name) for name in (*_BUILT_IN, *_TRANSCENDENTAL)},
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+    "floordiv": floats.floordiv,
+    "mod": floats.mod,
+    "maximum": floats.maximum,
+    "minimum": floats.minimum,
+    "sign": floats.sign,
+    "abs": partial(builtin, "fabs"),
+    "round": partial(builtin, "rint"),
+    "rounded": _itself,  # A syntax's preamble forbids contraction.
+}
+
+_INTEGERS: dict[str, Row] = {
+    **_COMPARISONS,
+    **_BITWISE,
+    "add": integers.add,
+    "sub": integers.subtract,
+    "mul": integers.multiply,
+    "neg": integers.negate,
+    "floordiv": integers.floordiv,
+    "mod": integers.mod,
+    "quotient": integers.quotient,
+    "remainder": integers.remainder,
+    "pow": integers.power,
+    "abs": integers.absolute,
+    "sign": integers.sign,
+    "maximum": partial(builtin, "max"),
+    "minimum": partial(builtin, "min"),
+}
+
+_BOOLS: dict[str, Row] = {
+    **_BITWISE,
+    "eq": Value.eq,
+    "ne": Value.ne,
+    "lt": lambda a, b: ~a & b,
+    "le": lambda a, b: ~a | b,
+    "gt": lambda a, b: a & ~b,
+    "ge": lambda a, b: a | ~b,
+    "maximum": operator.or_,
+    "minimum": operator.and_,
+}
+
+_WIDENED: dict[Type, DType] = {
+    DType.I8: DType.I32,
+    DType.I16: DType.I32,
+    DType.U8: DType.U32,
+    DType.U16: DType.U32,
+}
+
+
+def apply(name: str, operands: Sequence[Value]) -> Value:
+    type = operands[0].type
+    if name == "where":
+        return where(*operands)
+    if type in _WIDENED and name not in _COMPARISONS:
+        return _INTEGERS[name](*(each.convert(_WIDENED[type]) for each in operands)).convert(type)
+    rows = _FLOATS if type.is_float else _BOOLS if type is DType.BOOL else _INTEGERS
+    return rows[name](*operands)

@@ -1,0 +1,146 @@
+"""What a language has to spell. Operators, `if`, `for`, `while` and comments are C's in all."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
+
+from fusec.dtypes import DType
+from fusec.lowering.source.code import Code
+
+
+class IndexType(StrEnum):
+    """The signed integer of offsets and counters. Its width is chosen when the text is built."""
+
+    INDEX = "index"
+
+    @property
+    def is_float(self) -> bool:
+        return False
+
+    @property
+    def is_signed(self) -> bool:
+        return True
+
+
+INDEX = IndexType.INDEX
+Type = DType | IndexType
+TYPES: dict[str, Type] = {str(type): type for type in (*DType, INDEX)}
+
+
+class Buffer(NamedTuple):
+    name: str
+    dtype: DType
+    """As it is stored: never bool."""
+    written: bool
+    exclusive: bool
+    """No thread reads what another one writes."""
+
+
+class Header(NamedTuple):
+    """A kernel's interface."""
+
+    symbol: str
+    threads: int
+    buffers: Sequence[Buffer]
+    dims: Sequence[str]
+    fails: bool
+
+
+class Copy(NamedTuple):
+    """One access to `lanes` neighbouring words, where the memory's own type is `dtype`."""
+
+    space: str
+    dtype: DType
+    word: DType
+    lanes: int
+
+
+class Syntax(ABC):
+    """A half-precision value is held as its bits. No expression has a side effect."""
+
+    reserved: ClassVar[re.Pattern[str]]
+    """Matches the keywords, the lower-case macros, and every name that this class prints."""
+    functions: ClassVar[Mapping[str, str]]
+    """The built-in functions whose names are not those of C's <math.h>, or `min` and `max`."""
+    task: ClassVar[Code]
+    thread: ClassVar[Code]
+
+    # Expressions
+
+    @abstractmethod
+    def integer(self, number: int, type: Type, hexadecimal: bool) -> Code: ...
+
+    @abstractmethod
+    def real(self, digits: str, dtype: DType) -> Code:
+        """`digits` is a decimal without a sign, `inf` or `nan`."""
+
+    @abstractmethod
+    def convert(self, value: Code, type: Type) -> Code:
+        """Integers wrap, and floats round to nearest. To an integer they truncate, and fit."""
+
+    @abstractmethod
+    def reinterpret(self, value: Code, source: DType, target: DType) -> Code: ...
+
+    @abstractmethod
+    def select(self, condition: Code, then: Code, otherwise: Code) -> Code:
+        """Only the chosen side may touch memory."""
+
+    @abstractmethod
+    def lane(self, vector: str, position: int) -> Code: ...
+
+    @abstractmethod
+    def address(self, array: str, offset: Code) -> Code:
+        """An argument for the function of a copy."""
+
+    # Statements
+
+    @abstractmethod
+    def constant(self, name: str, type: Type, value: Code) -> str: ...
+
+    @abstractmethod
+    def variable(self, name: str, type: Type, value: Code | None) -> str: ...
+
+    @abstractmethod
+    def array(self, name: str, dtype: DType, size: int, space: str) -> str: ...
+
+    @abstractmethod
+    def unroll(self, copies: int | None) -> str:
+        """The line above a loop. None is for all of its trips."""
+
+    @abstractmethod
+    def barrier(self, fence: str) -> str: ...
+
+    @abstractmethod
+    def fail(self, code: int) -> str:
+        """Raises the status to at least `code`."""
+
+    # Functions
+
+    @abstractmethod
+    def function(self, name: str, parameters: Mapping[str, Type], result: Type) -> str:
+        """What stands before the opening brace."""
+
+    @abstractmethod
+    def kernel(self, header: Header) -> str:
+        """What stands before the opening brace."""
+
+    @abstractmethod
+    def load_function(self, name: str, copy: Copy) -> tuple[str, str]:
+        """The header, with parameters `to` and `from`, and the line that reads `words`."""
+
+    @abstractmethod
+    def store_function(self, name: str, copy: Copy, words: Sequence[Code]) -> tuple[str, str]:
+        """The header, with parameters `to` and `from`, and the line that writes these words."""
+
+    @abstractmethod
+    def f16_to_f32(self) -> Sequence[str]:
+        """The body of a function of `x`."""
+
+    @abstractmethod
+    def f32_to_f16(self) -> Sequence[str]:
+        """The body of a function of `x`, which rounds to nearest and ties to even."""
+
+    @abstractmethod
+    def preamble(self, uses_f64: bool) -> str: ...
