@@ -42,14 +42,14 @@ def compile(
     """Compile an `.fg` file, or the result of `parse`.
 
     Args:
-        target: "cpu" for SIMD code, or "scalar".
-        arch: Another chip than this machine's, such as "x86-64-v3" or "aarch64".
-        device: Which of the target's devices runs it.
+        target: "cpu" for SIMD code, "scalar", or "opencl" for a GPU.
+        arch: Another chip than this machine's, such as "aarch64" or "sm_90".
+        device: Which of the target's devices runs it: a number, a part of a name, "gpu" or "cpu".
         dims: Named dimensions to fix now. The others are taken from the inputs of each call.
         weights: A file or arrays by name, instead of the file that the source names.
         opt_level: 0 for no fusion, 1 for fusion, 2 also for layout and algorithm choice.
         precision: Reserved; anything but None is refused.
-        threads: How many run a call. By default, one for each core that the process may use.
+        threads: How many run a call on the CPU. By default, one for each usable core.
         tune: Reserved; True is refused.
     """
     options = request.options(
@@ -63,17 +63,19 @@ def compile(
         threads=threads,
         tune=tune,
     )
+    if options.arch is None:
+        options = options.on_device()
     parsed = request.read_source(source)
 
     from fusec.pipeline import compile_plan
 
-    return Executable(compile_plan(parsed, options), options.threads)
+    return Executable(compile_plan(parsed, options), options.threads, options.device)
 
 
 def load(
     path: str | PathLike[str], threads: int | None = None, device: str | int | None = None
 ) -> Executable:
     """Open an `.fgx` file. It holds native code: trust it as you would a program."""
-    request.check_device(device)
     threads = request.thread_count(threads)
-    return Executable(artifact.read(as_path(path, "the file to load")), threads)
+    plan = artifact.read(as_path(path, "the file to load"))
+    return Executable(plan, threads, request.named_device(plan.platform, device))

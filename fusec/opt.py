@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import IO
 
@@ -12,12 +14,32 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from fusec.compiler.weights import open_weights
 from fusec.dialects.graph import WeightOp
-from fusec.dialects.passes import Compilation
+from fusec.dialects.passes import Compilation, Pass
 from fusec.dialects.registry import DIALECTS
+from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.errors import FusecError
-from fusec.lowering.llvm.chips import find_chip
-from fusec.pipeline import PASSES
+from fusec.lowering.gpu.limits import GPUS
+from fusec.lowering.llvm.chips import ARCHITECTURES, find_chip
+from fusec.pipeline import pass_types
+
+
+def _gpu_pass_types() -> list[type[Pass]]:
+    """Those of the GPU's passes that can be imported."""
+    found: list[type[Pass]] = []
+    for module, name in (
+        ("compiler.nest_passes.softmax", "FactorSoftmax"),
+        ("lowering.gpu.map_threads", "MapThreads"),
+        ("lowering.gpu.coalesce", "Coalesce"),
+        ("lowering.gpu.lower", "LowerToGpu"),
+        ("lowering.gpu.merge", "MergeLaunches"),
+    ):
+        with suppress(ModuleNotFoundError):
+            found.append(getattr(import_module(f"fusec.{module}"), name))
+    return found
+
+
+PASSES = (*pass_types(gpu=False), *_gpu_pass_types())
 
 
 class _Parser(Parser):
@@ -47,14 +69,24 @@ class FusecOpt(xDSLOptMain):
         super().register_all_arguments(arg_parser)
         add = arg_parser.add_argument
         add("--weights", type=Path, metavar="FILE", help="a .safetensors or .npz file")
-        add("--arch", metavar="NAME", help="the chip to compile for (default: this machine's)")
+        add("--arch", metavar="NAME", help="the CPU or GPU to compile for (default: this CPU)")
         add("--threads", type=int, metavar="N", help="the threads to divide the work for")
         add("--stats", action="store_true", help="print what each pass did to standard error")
 
+    def _target(self) -> Target:
+        arch = self.args.arch
+        if arch not in (None, *ARCHITECTURES, *GPUS):
+            known = ", ".join((*ARCHITECTURES, *GPUS))
+            raise FusecError(f"unknown architecture '{arch}'; choose from {known}")
+        other, names = ("cpu", ARCHITECTURES) if arch in GPUS else ("gpu", GPUS)
+        for each in self.pipeline.passes:
+            if type(each).__module__.startswith(f"fusec.lowering.{other}."):
+                raise FusecError(f"{each.name} needs --arch with one of {', '.join(names)}")
+        return GPUS[arch] if arch in GPUS else find_chip(arch, threads=self.args.threads).target
+
     def apply_passes(self, prog: ModuleOp) -> None:
         weights = _load_weights(prog, self.args.weights) if self.args.weights else {}
-        target = find_chip(self.args.arch, threads=self.args.threads).target
-        compilation = Compilation(target, weights)
+        compilation = Compilation(self._target(), weights)
         self.pipeline.apply(compilation, prog)
         for each in compilation.statistics if self.args.stats else ():
             print(

@@ -3,10 +3,10 @@
 import gc
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import StringIO
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
@@ -21,68 +21,145 @@ from fusec.compiler.nest_passes.order import OrderKernels
 from fusec.compiler.nest_passes.split import SplitAxes, SplitReductions
 from fusec.compiler.nest_passes.stage import FormKernels
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.target import Target
 from fusec.dtypes import Array
-from fusec.lowering import llvm
-from fusec.lowering.cpu.lower import LowerToCpu
-from fusec.lowering.cpu.pack import PackWeights
-from fusec.lowering.cpu.tile import Tile
-from fusec.lowering.cpu.vectorize import Vectorize
+from fusec.errors import FusecError
+from fusec.lowering.gpu.limits import GPUS, gpu_target
 from fusec.lowering.memory import PlanMemory
-from fusec.planning import emit_kernels, make_plan
+from fusec.planning import Backend, make_plan
+from fusec.runtime.gpu.device import Device
+from fusec.runtime.gpu.discovery import find_device
+from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.host import default_threads
 from fusec.runtime.plan import Plan
 
+if TYPE_CHECKING:
+    from fusec.lowering.llvm import Chip
+
 Level = Literal["graph", "fused", "kernel"]
 Observer = Callable[[Statistics, ModuleOp], None]
+_Steps = list[tuple[int, Pass]]
+"""Passes, each with the lowest optimisation level that runs it."""
 
 
 @dataclass(frozen=True)
 class Options:
     target: str = "cpu"
     arch: str | None = None
+    device: Device | None = None
     dims: Mapping[str, int] | None = None
     weights: Path | Mapping[str, Array] | None = None
     opt_level: int = 2
     threads: int | None = None
 
     @property
-    def chip(self) -> llvm.Chip:
+    def is_gpu(self) -> bool:
+        return self.target in PLATFORMS
+
+    @property
+    def chip(self) -> "Chip":
+        """The CPU to compile for. Tests put their own here."""
+        from fusec.lowering.llvm import find_chip
+
+        if self.arch in GPUS:
+            raise FusecError(f"{self.arch} is a GPU; its targets are: {', '.join(PLATFORMS)}")
         threads = self.threads or default_threads()
-        return llvm.find_chip(self.arch, scalar=self.target == "scalar", threads=threads)
+        return find_chip(self.arch, scalar=self.target == "scalar", threads=threads)
+
+    @property
+    def gpu(self) -> Target:
+        """The GPU to compile for. Tests put their own here."""
+        if self.arch is None:
+            limits = (self.device or find_device(self.target)).limits
+            return gpu_target(limits.cores, limits.group_threads, limits.local_bytes)
+        if self.arch not in GPUS:
+            raise FusecError(
+                f"unknown architecture '{self.arch}' for {self.target}; "
+                f"choose from {', '.join(GPUS)}"
+            )
+        return GPUS[self.arch]
+
+    def on_device(self) -> "Options":
+        """With the target's default device, if it has devices and none is chosen."""
+        if self.is_gpu and self.device is None:
+            return replace(self, device=find_device(self.target))
+        return self
+
+    def backend(self) -> Backend:
+        """Each is imported when needed: the CPU's loads LLVM."""
+        if self.is_gpu:
+            from fusec.backends.gpu import GpuBackend
+
+            return GpuBackend(self.target, self.gpu, self.device)
+
+        from fusec.backends.cpu import CpuBackend
+
+        return CpuBackend(self.target, self.chip)
 
 
-def passes(opt_level: int) -> dict[Level, list[Pass]]:
+def passes(opt_level: int, *, gpu: bool = False) -> dict[Level, list[Pass]]:
     """The passes that lead to each level of the IR."""
-
-    def from_level(lowest: int, step: Pass) -> list[Pass]:
-        return [step] if opt_level >= lowest else []
-
+    fused, kernel = (_gpu_passes if gpu else _cpu_passes)(fuse=opt_level >= 1)
     return {
         "graph": [each() for each in GRAPH_PASSES],
-        "fused": [
-            GraphToNest(),
-            *from_level(1, Inline()),
-            SplitAxes(),
-            *from_level(2, AssignLayouts()),
-            *from_level(2, SplitReductions()),
-            FormKernels(fuse=opt_level >= 1),
-            MergeAxes(),
-            *from_level(1, OrderKernels()),
-            Vectorize(),
-            *from_level(2, PackWeights()),
-            Tile(),
-        ],
-        "kernel": [LowerToCpu(), PlanMemory()],
+        "fused": [step for lowest, step in fused if opt_level >= lowest],
+        "kernel": [step for lowest, step in kernel if opt_level >= lowest],
     }
 
 
-PASSES = tuple(dict.fromkeys(type(step) for steps in passes(2).values() for step in steps))
-"""Every pass, in order. `fusec-opt` runs any of them alone."""
+def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
+    from fusec.lowering.cpu.lower import LowerToCpu
+    from fusec.lowering.cpu.pack import PackWeights
+    from fusec.lowering.cpu.tile import Tile
+    from fusec.lowering.cpu.vectorize import Vectorize
+
+    fused: _Steps = [
+        (0, GraphToNest()),
+        (1, Inline()),
+        (0, SplitAxes()),
+        (2, AssignLayouts()),
+        (2, SplitReductions()),
+        (0, FormKernels(fuse=fuse)),
+        (0, MergeAxes()),
+        (1, OrderKernels()),
+        (0, Vectorize()),
+        (2, PackWeights()),
+        (0, Tile()),
+    ]
+    return fused, [(0, LowerToCpu()), (0, PlanMemory())]
+
+
+def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
+    from fusec.compiler.nest_passes.softmax import FactorSoftmax
+    from fusec.lowering.gpu.coalesce import Coalesce
+    from fusec.lowering.gpu.lower import LowerToGpu
+    from fusec.lowering.gpu.map_threads import MapThreads
+    from fusec.lowering.gpu.merge import MergeLaunches
+
+    fused: _Steps = [
+        (0, GraphToNest()),
+        (1, Inline()),
+        (0, SplitAxes()),
+        (1, FactorSoftmax()),
+        (2, AssignLayouts()),
+        (2, SplitReductions()),
+        (0, FormKernels(fuse=fuse)),
+        (0, MergeAxes()),
+        (1, OrderKernels()),
+        (0, MapThreads()),
+        (2, Coalesce()),
+    ]
+    return fused, [(0, LowerToGpu()), (1, MergeLaunches()), (0, PlanMemory())]
+
+
+def pass_types(*, gpu: bool) -> list[type[Pass]]:
+    """Every pass of one family, in order. `fusec-opt` runs any of them alone."""
+    return list(dict.fromkeys(type(s) for steps in passes(2, gpu=gpu).values() for s in steps))
 
 
 def compile_plan(source: fg.Source, options: Options, observe: Observer | None = None) -> Plan:
     module, compilation = lower(source, options, "kernel", observe)
-    return make_plan(module, compilation.weights, options.target, options.chip)
+    return make_plan(module, compilation.weights, options.backend())
 
 
 def emit(
@@ -93,8 +170,9 @@ def emit(
 ) -> str:
     if level != "source" and level != "asm":
         return module_text(lower(source, options, level, observe)[0], locations=False)
-    text = emit_kernels(lower(source, options, "kernel", observe)[0], options.chip).text
-    return text if level == "source" else llvm.assembly(text, options.chip)
+    backend = options.backend()
+    text = backend.source(lower(source, options, "kernel", observe)[0])
+    return text if level == "source" else backend.assembly(text)
 
 
 def lower(
@@ -102,8 +180,8 @@ def lower(
 ) -> tuple[ModuleOp, Compilation]:
     with _collector_paused():
         module, weights = fg.build(source, options.dims, options.weights)
-        compilation = Compilation(options.chip.target, weights)
-        for level, steps in passes(options.opt_level).items():
+        compilation = Compilation(options.gpu if options.is_gpu else options.chip.target, weights)
+        for level, steps in passes(options.opt_level, gpu=options.is_gpu).items():
             for step in steps:
                 step.apply(compilation, module)
                 if observe:

@@ -1,8 +1,9 @@
 """Turns a module of the kernel dialect into a plan: plain data for the runtime."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -14,13 +15,15 @@ from fusec.dialects.attributes import tensor_of
 from fusec.dialects.graph import RequireOp, WeightOp, inputs_of, model_of, outputs_of
 from fusec.dialects.index import Dim, Index, round_up
 from fusec.dialects.kernel import AllocOp, LaunchOp
+from fusec.dialects.target import Target
 from fusec.dtypes import Array
-from fusec.lowering import llvm
 from fusec.records import describe_launches
 from fusec.runtime.plan import (
     Argument,
     Buffer,
+    Dispatch,
     Formula,
+    GpuCode,
     Launch,
     NativeCode,
     Plan,
@@ -37,17 +40,12 @@ _OPERATORS: dict[str, Literal["div", "mod", "min", "max"]] = {
 }
 
 
-def _dims(model: FuncOp) -> tuple[str, ...]:
+def dims_of(model: FuncOp) -> tuple[str, ...]:
     extents = (extent for argument in model.args for extent in tensor_of(argument).shape)
     return tuple(dict.fromkeys(extent.name for extent in extents if isinstance(extent, Dim)))
 
 
-def emit_kernels(module: ModuleOp, chip: llvm.Chip) -> llvm.Emitted:
-    *kernels, model = (op for op in module.ops if isinstance(op, FuncOp))
-    return llvm.emit(kernels, _dims(model), chip)
-
-
-class _Formulas:
+class Formulas:
     """Index expressions as one straight-line program."""
 
     def __init__(self, dims: tuple[str, ...]) -> None:
@@ -80,12 +78,38 @@ class _Formulas:
         return Argument(name, tensor.dtype, shape, tuple(map(self.of, tensor.shape)))
 
 
-def make_plan(
-    module: ModuleOp, weights: Mapping[str, Array], platform: str, chip: llvm.Chip
-) -> Plan:
+class Step(NamedTuple):
+    launch: LaunchOp
+    buffers: tuple[Buffer, ...]
+
+
+class Built(NamedTuple):
+    code: NativeCode | GpuCode
+    launches: tuple[Launch | Dispatch, ...]
+    failures: tuple[str, ...]
+    kernel_text: Mapping[str, str]
+
+
+class Backend(ABC):
+    """Turns a module's kernels into the code of one family of chips."""
+
+    def __init__(self, platform: str, target: Target) -> None:
+        self.platform, self.target = platform, target
+
+    @abstractmethod
+    def source(self, module: ModuleOp) -> str: ...
+
+    @abstractmethod
+    def assembly(self, source: str) -> str: ...
+
+    @abstractmethod
+    def build(self, module: ModuleOp, steps: Sequence[Step], formulas: Formulas) -> Built: ...
+
+
+def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) -> Plan:
     model = model_of(module)
     inputs, outputs, ops = inputs_of(model), outputs_of(model), list(model.body.ops)
-    formulas = _Formulas(_dims(model))
+    formulas = Formulas(dims_of(model))
     buffers = {value: Buffer("input", n) for n, value in enumerate(inputs.values())}
     buffers |= {value: Buffer("output", n) for n, value in enumerate(outputs.values())}
     keys: dict[str, int] = {}
@@ -99,10 +123,12 @@ def make_plan(
             buffers[op.result] = Buffer("arena", start)
             ends[op.result] = formulas.step(("add", start, size))
 
-    emitted = emit_kernels(module, chip)
+    launches = (op for op in ops if isinstance(op, LaunchOp))
+    steps = [Step(op, tuple(buffers[value] for value in op.buffers)) for op in launches]
+    built = backend.build(module, steps, formulas)
     return Plan(
         name=model.sym_name.data,
-        platform=platform,
+        platform=backend.platform,
         dims=formulas.dims,
         requirements=tuple(
             Requirement(formulas.of(op.nonnegative.data), op.message.data)
@@ -113,18 +139,9 @@ def make_plan(
         outputs=tuple(formulas.argument(*each) for each in outputs.items()),
         weights=tuple(np.ascontiguousarray(weights[key]) for key in keys),
         arena_bytes=formulas.largest(list(ends.values())),
-        code=NativeCode(chip.triple, chip.features, llvm.compile_object(emitted.text, chip)),
-        launches=tuple(
-            Launch(
-                op.kernel.data,
-                tuple(buffers[value] for value in op.buffers),
-                formulas.of(op.tasks.data),
-                formulas.of(op.scratch.data),
-            )
-            for op in ops
-            if isinstance(op, LaunchOp)
-        ),
-        failures=emitted.failures,
-        kernels=describe_launches(model, emitted.kernel_text, platform, chip.target),
+        code=built.code,
+        launches=built.launches,
+        failures=built.failures,
+        kernels=describe_launches(model, built.kernel_text, backend.platform, backend.target),
         formulas=tuple(formulas.steps),
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
@@ -16,9 +17,18 @@ from fusec.runtime.plan import FusedKernel, SourceOperation
 
 LONGEST_NAME = 4
 """In source operations."""
-BYTES_PER_CYCLE = 5
-INSTRUCTIONS_PER_CYCLE = 2
-LAUNCH_CYCLES = 1000
+
+
+class _Rates(NamedTuple):
+    """Of one core, or of a GPU's compute unit."""
+
+    bytes_per_cycle: int
+    instructions_per_cycle: int
+    launch_cycles: int
+
+
+_CPU = _Rates(bytes_per_cycle=5, instructions_per_cycle=2, launch_cycles=1000)
+_GPU = _Rates(bytes_per_cycle=12, instructions_per_cycle=128, launch_cycles=5000)
 
 
 def describe_launches(
@@ -62,8 +72,9 @@ def describe_launches(
 def _speedup(launch: LaunchOp, operations: int, target: Target) -> float:
     """A roofline, against one kernel for each source operation."""
     moved = sum(max(0, estimate(tensor_of(value).bytes)) for value in launch.buffers)
-    rate = INSTRUCTIONS_PER_CYCLE * target.lanes(4)
-    fused = max(estimate(launch.work.data) / rate, moved / BYTES_PER_CYCLE) / target.threads
-    round_trips = 2 * max(0, estimate(launch.saved.data)) / BYTES_PER_CYCLE / target.threads
-    unfused = fused + round_trips + max(1, operations) * LAUNCH_CYCLES
-    return round(unfused / (fused + LAUNCH_CYCLES), 2)
+    rates = _GPU if target.is_gpu else _CPU
+    rate = rates.instructions_per_cycle * (1 if target.is_gpu else target.lanes(4))
+    fused = max(estimate(launch.work.data) / rate, moved / rates.bytes_per_cycle) / target.threads
+    round_trips = 2 * max(0, estimate(launch.saved.data)) / rates.bytes_per_cycle / target.threads
+    unfused = fused + round_trips + max(1, operations) * rates.launch_cycles
+    return round(unfused / (fused + rates.launch_cycles), 2)

@@ -13,12 +13,15 @@ from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime.arguments import as_array, unknown_name
 from fusec.runtime.files import as_path
+from fusec.runtime.gpu.discovery import find_device
+from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.host import MAX_THREADS
 from fusec.targets import ABSENT_TARGETS, PRECISIONS, TARGETS
 
 if TYPE_CHECKING:
     from fusec.compiler.fg import Source
     from fusec.pipeline import Options
+    from fusec.runtime.gpu.device import Device
 
 _NO_ONNX = "this version of fusec cannot read ONNX models; write the graph in an .fg file"
 
@@ -72,13 +75,14 @@ def options(
         raise FusecError(f"tune must be True or False, not {tune!r}")
     if tune:
         raise FusecError("this version of fusec cannot tune; its cost model picks each schedule")
-    check_device(device)
+    chosen = named_device(target, device)
 
     from fusec.pipeline import Options
 
     return Options(
         target=target,
         arch=arch,
+        device=chosen,
         dims=None if dims is None else _dims(dims),
         weights=None if weights is None else _weights(weights),
         opt_level=_integer(opt_level, "opt_level", 0, 2),
@@ -86,9 +90,18 @@ def options(
     )
 
 
-def check_device(device: object) -> None:
-    if device is not None and str(device) not in ("cpu", "0"):
-        raise FusecError(f"there is no device {device!r}; the only one is 'cpu', or 0")
+def named_device(target: str, device: object) -> "Device | None":
+    """None where no device is named, and on the CPU."""
+    if device is None:
+        return None
+    if target in PLATFORMS:
+        return find_device(target, device)
+    if str(device) not in ("cpu", "0"):
+        raise FusecError(
+            f"there is no device {device!r} for {target}; the only one is 'cpu', or 0. "
+            f"For a GPU, compile for one of these targets: {', '.join(PLATFORMS)}"
+        )
+    return None
 
 
 def thread_count(threads: object) -> int | None:

@@ -1,10 +1,13 @@
-"""What a compilation may ask for. The command line's help reads it, so it imports nothing."""
+"""What a compilation may ask for. The command line's help reads it, so it imports no library."""
+
+from fusec.runtime.gpu.platforms import PLATFORMS
 
 TARGETS = {
     "cpu": "SIMD code on all cores",
     "scalar": "the same lowering at a vector width of one",
+    **PLATFORMS,
 }
 
 # Names that are reserved: this version recognises them, and says that it does not have them.
-ABSENT_TARGETS = ("opencl", "cuda", "hip", "vulkan", "metal", "webgpu", "stablehlo")
+ABSENT_TARGETS = ("cuda", "hip", "vulkan", "metal", "webgpu", "stablehlo")
 PRECISIONS = ("f16", "bf16", "tf32")

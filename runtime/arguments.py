@@ -1,5 +1,6 @@
 """Turns what callers pass into arrays that kernels can use, or says what is wrong with it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, cast
@@ -13,31 +14,31 @@ from fusec.runtime.dlpack import from_dlpack
 from fusec.runtime.plan import Argument, describe_shape
 
 
-class DeviceArray:
+class DeviceArray(ABC):
     """A tensor in the memory of the device that runs an executable."""
 
-    def __init__(self, storage: Array) -> None:
-        self.storage = storage
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.storage.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.storage.dtype
-
+    @abstractmethod
     def numpy(self) -> Array:
         """A copy in host memory."""
-        return self.storage.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a tensor on a device cannot be read without a copy")
-        return np.array(self.storage, dtype)
+        return np.asarray(self.numpy(), dtype)
 
     def __repr__(self) -> str:
         return f"DeviceArray({DType.of(self.dtype)}{describe_shape(self.shape)})"
+
+
+class CpuArray(DeviceArray):
+    def __init__(self, storage: Array) -> None:
+        self.storage, self.shape, self.dtype = storage, storage.shape, storage.dtype
+
+    def numpy(self) -> Array:
+        return self.storage.copy()
 
 
 def unknown_name(kind: str, name: object, known: Sequence[str]) -> FusecError:
@@ -80,9 +81,9 @@ def in_order(names: list[str], positional: Sequence[object], named: Any) -> list
 
 
 def as_array(value: object, role: str) -> Array:
-    """A view of any kind of tensor."""
+    """A view of any kind of tensor on the host, or a copy of one that is not."""
     if isinstance(value, DeviceArray):
-        return value.storage
+        return value.storage if isinstance(value, CpuArray) else value.numpy()
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(cast(Array, value))
     if not hasattr(value, "__dlpack__"):
@@ -106,12 +107,17 @@ def as_input(argument: Argument, value: object) -> Array:
     if isinstance(value, int | float) and not isinstance(value, np.generic):
         return _from_number(value, argument.dtype, role)
     array = as_array(value, role)
-    if (found := element_type(array)) is not argument.dtype:
-        raise FusecError(
-            f"{role} has type {found or array.dtype}, but must have {argument.dtype}; "
-            f"convert it to {argument.dtype.numpy} first"
-        )
+    if element_type(array) is not argument.dtype:
+        raise wrong_type(argument, element_type(array) or array.dtype)
     return array
+
+
+def wrong_type(argument: Argument, found: DType | np.dtype[Any]) -> FusecError:
+    name = found if isinstance(found, DType) else DType.of(found) or found
+    return FusecError(
+        f"input '{argument.name}' has type {name}, but must have {argument.dtype}; "
+        f"convert it to {argument.dtype.numpy} first"
+    )
 
 
 def _from_number(number: float, dtype: DType, role: str) -> Array:
@@ -135,9 +141,20 @@ def is_dense(array: Array, dtype: np.dtype[Any]) -> bool:
     return array.dtype == dtype and flags.c_contiguous and flags.aligned
 
 
-def dense_copy(array: Array, dtype: DType, role: str) -> Array:
+def as_dense(array: Array, dtype: DType, role: str) -> Array:
+    if is_dense(array, dtype.numpy):
+        return array
     memory.require(array.nbytes, f"a copy of {role}")
     return np.array(array, dtype.numpy, order="C")
+
+
+def check_output_type(
+    argument: Argument, shape: tuple[int, ...], array: Array | DeviceArray
+) -> None:
+    if array.dtype != argument.dtype.numpy or array.shape != shape:
+        found = f"{DType.of(array.dtype) or array.dtype}{describe_shape(array.shape)}"
+        expected = f"{argument.dtype}{describe_shape(shape)}"
+        raise FusecError(f"out['{argument.name}'] is {found}, but must be {expected}")
 
 
 def as_output(
@@ -145,10 +162,10 @@ def as_output(
 ) -> Array:
     """A caller's buffer for an output. `others` are the arrays that it must keep clear of."""
     role = f"out['{argument.name}']"
+    if isinstance(value, DeviceArray) and not isinstance(value, CpuArray):
+        raise FusecError(f"{role} is on another device; make it with this executable's to_device")
     array = as_array(value, role)
-    if array.dtype != argument.dtype.numpy or array.shape != shape:
-        found = f"{DType.of(array.dtype) or array.dtype}{describe_shape(array.shape)}"
-        raise FusecError(f"{role} is {found}, but must be {argument.dtype}{describe_shape(shape)}")
+    check_output_type(argument, shape, array)
     if isinstance(value, np.generic) or not array.flags.writeable:
         raise FusecError(f"{role} is read-only")
     if not is_dense(array, argument.dtype.numpy):

@@ -11,10 +11,13 @@ import numpy as np
 
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
+from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.plan import (
     Argument,
     Buffer,
+    Dispatch,
     FusedKernel,
+    GpuCode,
     Launch,
     NativeCode,
     Plan,
@@ -31,6 +34,7 @@ Fetch: TypeAlias = Callable[[Extent, tuple[int, ...], Type], Array]
 
 _NATIVE_CODE = "native"
 _LAUNCH = "fusec.launch"
+_DISPATCH = "fusec.dispatch"
 
 
 def describe(plan: Plan, store: Store) -> Record:
@@ -55,24 +59,8 @@ def describe(plan: Plan, store: Store) -> Record:
             for weight in plan.weights
         ],
         "arena_bytes": plan.arena_bytes,
-        "code": {
-            "kind": _NATIVE_CODE,
-            "triple": plan.code.triple,
-            "features": plan.code.features,
-            "object": store(plan.code.object),
-        },
-        "steps": [
-            {
-                "operation": _LAUNCH,
-                "buffers": [(buffer.space, buffer.position) for buffer in launch.buffers],
-                "state": {
-                    "symbol": launch.symbol,
-                    "tasks": launch.tasks,
-                    "scratch_bytes": launch.scratch_bytes,
-                },
-            }
-            for launch in plan.launches
-        ],
+        "code": _describe_code(plan.code, store),
+        "steps": [_describe_step(step) for step in plan.launches],
         "failures": [_valid(message) for message in plan.failures],
         "kernels": [_describe_kernel(kernel, store_text(kernel.code)) for kernel in plan.kernels],
     }
@@ -84,8 +72,7 @@ def restore(record: Record, fetch: Fetch) -> Plan:
 
     if record["needs"]:
         raise _unknown("the extension", record["needs"][0])
-    if (code := record["code"])["kind"] != _NATIVE_CODE:
-        raise _unknown("code of the kind", code["kind"])
+    code = _restore_code(record["code"], fetch_bytes)
     return Plan(
         name=record["name"],
         platform=record["platform"],
@@ -101,8 +88,8 @@ def restore(record: Record, fetch: Fetch) -> Plan:
             for entry in record["weights"]
         ),
         arena_bytes=record["arena_bytes"],
-        code=NativeCode(code["triple"], tuple(code["features"]), fetch_bytes(code["object"])),
-        launches=tuple(map(_restore_step, record["steps"])),
+        code=code,
+        launches=tuple(_restore_step(entry, code) for entry in record["steps"]),
         failures=tuple(record["failures"]),
         kernels=tuple(
             _restore_kernel(entry, fetch_bytes(entry["code"]).decode())
@@ -134,12 +121,64 @@ def _restore_argument(record: Record) -> Argument:
     return Argument(record["name"], dtype, tuple(record["shape"]), tuple(record["sizes"]))
 
 
-def _restore_step(record: Record) -> Launch:
-    if record["operation"] != _LAUNCH:
+def _describe_code(code: NativeCode | GpuCode, store: Store) -> Record:
+    if isinstance(code, GpuCode):
+        text = store(_valid(code.text).encode())
+        return {"kind": code.language, "text": text, "uses_f64": code.uses_f64}
+    return {
+        "kind": _NATIVE_CODE,
+        "triple": code.triple,
+        "features": code.features,
+        "object": store(code.object),
+    }
+
+
+def _restore_code(record: Record, fetch: Callable[[Extent], bytes]) -> NativeCode | GpuCode:
+    if record["kind"] == _NATIVE_CODE:
+        return NativeCode(record["triple"], tuple(record["features"]), fetch(record["object"]))
+    if record["kind"] in PLATFORMS:
+        return GpuCode(record["kind"], fetch(record["text"]).decode(), record["uses_f64"])
+    raise _unknown("code of the kind", record["kind"])
+
+
+def _describe_step(step: Launch | Dispatch) -> Record:
+    state: Record = {"symbol": step.symbol, "tasks": step.tasks}
+    if isinstance(step, Launch):
+        state["scratch_bytes"] = step.scratch_bytes
+    else:
+        state |= {
+            "threads": step.threads,
+            "local_bytes": step.local_bytes,
+            "buffer_bytes": step.buffer_bytes,
+            "dims": step.dims,
+            "fails": step.fails,
+            "reach": step.reach,
+        }
+    return {
+        "operation": _LAUNCH if isinstance(step, Launch) else _DISPATCH,
+        "buffers": [(buffer.space, buffer.position) for buffer in step.buffers],
+        "state": state,
+    }
+
+
+def _restore_step(record: Record, code: NativeCode | GpuCode) -> Launch | Dispatch:
+    if record["operation"] != (_DISPATCH if isinstance(code, GpuCode) else _LAUNCH):
         raise _unknown("the operation", record["operation"])
     state = record["state"]
     buffers = tuple(Buffer(space, position) for space, position in record["buffers"])
-    return Launch(state["symbol"], buffers, state["tasks"], state["scratch_bytes"])
+    if isinstance(code, NativeCode):
+        return Launch(state["symbol"], buffers, state["tasks"], state["scratch_bytes"])
+    return Dispatch(
+        symbol=state["symbol"],
+        buffers=buffers,
+        buffer_bytes=tuple(state["buffer_bytes"]),
+        tasks=state["tasks"],
+        threads=state["threads"],
+        local_bytes=state["local_bytes"],
+        dims=tuple(state["dims"]),
+        fails=state["fails"],
+        reach=state["reach"],
+    )
 
 
 def _describe_kernel(kernel: FusedKernel, code: Extent) -> Record:

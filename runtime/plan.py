@@ -58,6 +58,24 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Dispatch:
+    """A launch on a GPU. The kernel takes its buffers, its dimensions, and a status if it fails."""
+
+    symbol: str
+    buffers: tuple[Buffer, ...]
+    buffer_bytes: tuple[Size, ...]
+    tasks: Size
+    """How many work-groups run it."""
+    threads: int
+    local_bytes: int
+    dims: tuple[int, ...]
+    """Positions in `Plan.dims`."""
+    fails: bool
+    reach: Size
+    """A bound on the magnitude of its indices."""
+
+
+@dataclass(frozen=True)
 class SourceOperation:
     name: str
     file: str
@@ -100,6 +118,16 @@ class NativeCode:
 
 
 @dataclass(frozen=True)
+class GpuCode:
+    """The source text of all kernels, which the device's driver builds."""
+
+    language: str
+    """One of `gpu.platforms.PLATFORMS`."""
+    text: str = field(repr=False)
+    uses_f64: bool
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     platform: str
@@ -111,8 +139,8 @@ class Plan:
     weights: tuple[Array, ...]
     """Contiguous, and laid out as the kernels read them."""
     arena_bytes: Size
-    code: NativeCode
-    launches: tuple[Launch, ...]
+    code: NativeCode | GpuCode
+    launches: tuple[Launch | Dispatch, ...]
     failures: tuple[str, ...]
     kernels: tuple[FusedKernel, ...]
     """One for each launch."""

@@ -9,6 +9,8 @@ from fusec.runtime.plan import Argument, Plan, Size, describe_shape
 
 Shape = tuple[int, ...]
 
+CACHED_SHAPES = 256
+"""How many sets of input shapes an executable remembers the sizes of."""
 _LIMIT = 1 << 63
 _EXAMPLE_SIZES = (8, 16, 32, 64, 128, 256, 1)
 _OPERATORS: dict[str, Callable[[int, int], int]] = {

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -17,15 +18,18 @@ from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import artifact
 from fusec.runtime.files import replacing
+from fusec.runtime.gpu.device import Device, Unavailable
 from fusec.runtime.memory import describe_bytes
 from fusec.runtime.plan import FusedKernel, Plan
 from fusec.runtime.sizes import Sizes
+
+_ANY_GPU = "portable"
 
 
 class Compiler:
     """Compiles a job's model, and serves `--stats` and `--dump` on the way."""
 
-    def __init__(self, job: Job, output: Path | None) -> None:
+    def __init__(self, job: Job, output: Path | None, *, needs_device: bool) -> None:
         if job.is_compiled:
             raise FusecError(f"{job.model} is already compiled; use `fusec run` or `fusec bench`")
         self._options = request.options(
@@ -43,6 +47,23 @@ class Compiler:
         job.check_output(output, self._source.named_files())
         self._job = job
         self._passes: list[Statistics] = []
+        if self._options.is_gpu and (needs_device or job.arch is None):
+            self._choose_device(needs_device)
+
+    def _choose_device(self, is_needed: bool) -> None:
+        try:
+            self._options = self._options.on_device()
+        except Unavailable as error:
+            if is_needed:
+                raise
+            console.note(f"compiling for --arch {_ANY_GPU}, because {error}")
+            self._options = replace(self._options, arch=_ANY_GPU)
+        else:
+            console.note(f"using {self.device}")
+
+    @property
+    def device(self) -> Device | None:
+        return self._options.device
 
     def graph(self) -> tuple[ModuleOp, dict[str, Array]]:
         """The model and its weights, before any pass."""
@@ -78,7 +99,7 @@ class Compiler:
 
 
 def emit_level(job: Job, level: Level, output: Path | None) -> None:
-    text = Compiler(job, output).text(level)
+    text = Compiler(job, output, needs_device=level == "asm").text(level)
     if output:
         _write_text(output, text)
     else:
@@ -87,7 +108,7 @@ def emit_level(job: Job, level: Level, output: Path | None) -> None:
 
 def write_artifact(job: Job, output: Path | None) -> None:
     start = time.perf_counter()
-    plan = Compiler(job, output).plan()
+    plan = Compiler(job, output, needs_device=False).plan()
     output = output or job.model.with_suffix(".fgx")
     artifact.write(plan, output)
     _show_plan(plan)

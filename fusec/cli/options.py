@@ -85,7 +85,11 @@ model_options = _all_of(
         help=f"One of {', '.join(TARGETS)}. [default: cpu]",
     ),
     click.option("--arch", metavar="NAME", help="Compile for another chip; see `fusec targets`."),
-    click.option("--device", metavar="NAME", help="Which of the target's devices runs it."),
+    click.option(
+        "--device",
+        metavar="NAME",
+        help="A number, a part of a name, gpu or cpu; see `fusec targets`. [default: a GPU]",
+    ),
     click.option(
         "-O",
         "opt_level",
@@ -97,7 +101,7 @@ model_options = _all_of(
         "--threads",
         type=click.IntRange(1, MAX_THREADS),
         metavar="N",
-        help="How many threads run a call. [default: one for each usable core]",
+        help="How many threads run a call on the CPU. [default: one for each usable core]",
     ),
     click.option("--precision", type=click.Choice(PRECISIONS), hidden=True),
     click.option("--tune", is_flag=True, hidden=True),

@@ -15,8 +15,10 @@ from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
 from fusec.runtime import artifact
 from fusec.runtime.executable import Executable
+from fusec.runtime.gpu.device import Device
+from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.host import default_threads
-from fusec.runtime.plan import Plan, describe_shape
+from fusec.runtime.plan import GpuCode, Plan, describe_shape
 
 if TYPE_CHECKING:
     from fusec.cli.compiling import Compiler
@@ -30,12 +32,13 @@ class _Prepared(NamedTuple):
     executable: Executable
     inputs: dict[str, Array]
     compiler: "Compiler | None"
+    device: Device | None
 
 
 def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, check: bool) -> None:
     if check and job.is_compiled:
         raise FusecError(f"--check needs the graph, which {job.model} lacks; run the .fg file")
-    executable, inputs, compiler = _prepare(job, input_files, seed, output)
+    executable, inputs, compiler, _ = _prepare(job, input_files, seed, output)
     outputs = executable.run(inputs)
     if output:
         tensors.write_outputs(output, outputs)
@@ -51,14 +54,18 @@ def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, ch
 
 
 def bench(job: Job, input_files: Sequence[str], seed: int, runs: int | None) -> None:
-    executable, inputs, _ = _prepare(job, input_files, seed)
+    executable, inputs, _, device = _prepare(job, input_files, seed)
     values = [inputs[argument.name] for argument in executable.inputs]
+    if device:
+        values = [executable.to_device(value) for value in values]
 
     def time_calls(at_least: int, seconds: float) -> list[float]:
         times: list[float] = []
         deadline = time.perf_counter() + seconds
         while (start := time.perf_counter()) < deadline or len(times) < at_least:
             executable(*values)
+            if device:
+                executable.synchronize()
             times.append(time.perf_counter() - start)
         return times
 
@@ -66,7 +73,8 @@ def bench(job: Job, input_files: Sequence[str], seed: int, runs: int | None) -> 
     times = time_calls(runs, 0) if runs else time_calls(_FEWEST_RUNS, _BENCH_SECONDS)
     best, low, median, high, worst = map(console.duration, np.quantile(times, np.linspace(0, 1, 5)))
     threads = console.count(job.threads or default_threads(), "thread")
-    click.echo(f"median {median} over {console.count(len(times), 'call')} on {threads}")
+    where = device.name if device else threads
+    click.echo(f"median {median} over {console.count(len(times), 'call')} on {where}")
     click.echo(f"spread {low} to {high} between the quartiles; min {best}, max {worst}")
 
 
@@ -77,17 +85,20 @@ def _prepare(
     if job.is_compiled:
         job.check_output(output)
         plan, compiler, dims = _load(job), None, job.dims
+        device = request.named_device(plan.platform, job.device)
+        if isinstance(plan.code, GpuCode):
+            device = device or find_device(plan.platform)
+            console.note(f"using {device}")
     else:
         from fusec.cli.compiling import Compiler
 
-        compiler = Compiler(job, output)
-        plan, dims = compiler.plan(), {}
+        compiler = Compiler(job, output, needs_device=True)
+        plan, dims, device = compiler.plan(), {}, compiler.device
     inputs = tensors.complete_inputs(plan, given, dims, seed)
-    return _Prepared(Executable(plan, job.threads), inputs, compiler)
+    return _Prepared(Executable(plan, job.threads, device), inputs, compiler, device)
 
 
 def _load(job: Job) -> Plan:
-    request.check_device(job.device)
     plan = artifact.read(job.model)
     compile_time = {
         "--weights": job.weights,

@@ -20,6 +20,7 @@ GPUS = {
     "portable": gpu_target(cores=32, group_threads=256, local_bytes=16 << 10),
     "sm_80": gpu_target(cores=108, group_threads=1024, local_bytes=48 << 10),
     "sm_90": gpu_target(cores=132, group_threads=1024, local_bytes=48 << 10),
+    "sm_90a": gpu_target(cores=132, group_threads=1024, local_bytes=48 << 10),
     "gfx90a": gpu_target(cores=104, group_threads=256, local_bytes=64 << 10),
 }
 """`portable` stays within WebGPU's default limits, which nearly every GPU has."""

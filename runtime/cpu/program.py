@@ -9,7 +9,7 @@ from fusec.errors import FusecError
 from fusec.runtime import memory
 from fusec.runtime.cpu import jit, pool
 from fusec.runtime.memory import address
-from fusec.runtime.plan import Buffer, Plan
+from fusec.runtime.plan import Buffer, Launch, NativeCode, Plan
 from fusec.runtime.sizes import Sizes
 
 # The base addresses of a call: its workspace, null (for weights), its inputs, its outputs.
@@ -20,8 +20,10 @@ class Program:
     """What all calls of one plan share: code, weights, and memory that no call is using."""
 
     def __init__(self, plan: Plan, threads: int) -> None:
+        assert isinstance(plan.code, NativeCode)
         self.plan, self.threads = plan, threads
-        self.library = jit.Library(plan.code, {launch.symbol for launch in plan.launches})
+        self.launches = [each for each in plan.launches if isinstance(each, Launch)]
+        self.library = jit.Library(plan.code, {launch.symbol for launch in self.launches})
         self.outputs = memory.Recycler(most_blocks=2 * len(plan.outputs))
         self.workspaces: list[memory.Block] = []
         """A call takes one and puts it back, so there is one unless calls overlap."""
@@ -32,9 +34,9 @@ class Call:
 
     def __init__(self, program: Program, sizes: Sizes) -> None:
         plan = program.plan
-        most_tasks = max((sizes[launch.tasks] for launch in plan.launches), default=0)
+        most_tasks = max((sizes[launch.tasks] for launch in program.launches), default=0)
         threads = min(program.threads, most_tasks)
-        scratch = max((sizes[launch.scratch_bytes] for launch in plan.launches), default=0)
+        scratch = max((sizes[launch.scratch_bytes] for launch in program.launches), default=0)
         stride = memory.round_up(scratch, memory.ALIGNMENT)
         arena_start = threads * stride
 
@@ -65,7 +67,7 @@ class Call:
                 sizes[launch.tasks],
                 [locate(buffer) for buffer in launch.buffers],
             )
-            for launch in plan.launches
+            for launch in program.launches
         ]
         self._table = pool.launch_table(launches, list(sizes.dims.values()), threads, stride)
         self._pack_bases = Struct(f"{_FIRST_INPUT + len(plan.inputs) + len(plan.outputs)}P").pack

@@ -94,7 +94,7 @@ def test_an_error_in_the_source_starts_with_its_place(fusec):
         (".", "directory"),
         ("model.onnx", "cannot read ONNX"),
         ("pair.fgx", "already compiled"),
-        ("model.fg -t opencl", "has no target 'opencl'"),
+        ("model.fg -t cuda", "has no target 'cuda'"),
         ("model.fg --tune", "cannot tune"),
         ("model.fg --precision f16", "cannot lower precision"),
         ("model.fg --device 3", "no device"),

@@ -129,15 +129,18 @@ class Builder:
         self.launches.append(Launch(symbol, buffers, self.size(tasks), self.size(scratch)))
 
     def plan(self, arena=0, failures=()):
+        return self.plan_for("cpu", native_code(), arena, failures)
+
+    def plan_for(self, platform, code, arena, failures):
         arena_bytes = self.size(arena)
         operations = (SourceOperation("add", "modèle.fg", 3, 7),)
         kernels = tuple(
-            FusedKernel(i, name, "map", operations, ("x",), ("y",), 1.5, 64, "cpu", kernel_ir(name))
+            FusedKernel(i, name, "map", operations, ("x",), ("y",), 1.5, 64, platform, f"{name}()")
             for i, name in enumerate(launch.symbol for launch in self.launches)
         )
         return Plan(
             name="test",
-            platform="cpu",
+            platform=platform,
             dims=self.dims,
             formulas=tuple(self.formulas),
             requirements=tuple(self.requirements),
@@ -145,7 +148,7 @@ class Builder:
             outputs=tuple(self.outputs),
             weights=tuple(self.weights),
             arena_bytes=arena_bytes,
-            code=native_code(),
+            code=code,
             launches=tuple(self.launches),
             failures=failures,
             kernels=kernels,

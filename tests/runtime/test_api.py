@@ -94,10 +94,11 @@ def test_compile_checks_its_arguments(arguments, message):
     assert message in str(raised.value)
 
 
-def test_parse_and_load_check_their_arguments():
+def test_parse_and_load_check_their_arguments(tmp_path):
     with pytest.raises(FusecError, match="takes the text of a program, not bytes"):
         fusec.parse(TEXT.encode())
     with pytest.raises(FusecError, match="threads must be an integer"):
         fusec.load("model.fgx", threads="2")
+    artifact.write(plans.identity("f32"), path := tmp_path / "model.fgx")
     with pytest.raises(FusecError, match="there is no device 'gpu'"):
-        fusec.load("model.fgx", device="gpu")
+        fusec.load(path, device="gpu")

@@ -81,7 +81,7 @@ def test_the_name_of_a_source_need_not_be_utf8(path):
 
 def test_loaded_weights_are_not_copied_again(path):
     plan = artifact.read(path)
-    assert Executable(plan)._plan.weights[1] is plan.weights[1]
+    assert Executable(plan)._runner.plan.weights[1] is plan.weights[1]
 
 
 def test_a_loaded_executable_runs_and_saves_the_same_bytes(path):
@@ -131,7 +131,7 @@ def test_refusals_say_why(path, change, message):
     ("edit", "message"),
     [
         (lambda d: d["needs"].append("sparse"), "the extension 'sparse'"),
-        (lambda d: d["code"].update(kind="opencl"), "code of the kind 'opencl'"),
+        (lambda d: d["code"].update(kind="abacus"), "code of the kind 'abacus'"),
         (lambda d: d["steps"][0].update(operation="acme.fft"), "the operation 'acme.fft'"),
         (lambda d: d.pop("inputs"), "description is invalid"),
         (lambda d: d["weights"][1].update(shape=[10**6]), "description is invalid"),

@@ -280,7 +280,7 @@ def test_weights_are_copied_and_aligned():
     executable = Executable(plans.add_bias(bias))
     bias[...] = 0
     assert_array_equal(executable(X), X + BIAS)
-    assert [weight.ctypes.data % 64 for weight in executable._plan.weights] == [0, 0]
+    assert [weight.ctypes.data % 64 for weight in executable._runner.plan.weights] == [0, 0]
 
 
 def test_one_arena_is_reused_and_grows():
@@ -288,7 +288,7 @@ def test_one_arena_is_reused_and_grows():
     arenas = []
     for size in (100, 10, 100_000, 100):
         assert_array_equal(executable(np.arange(size)), np.arange(size) + 4)
-        arenas += executable._call_for((size,))._program.workspaces
+        arenas += executable._runner._call_for((size,))._program.workspaces
     assert [arenas.index(arena) for arena in arenas] == [0, 0, 2, 2]
 
 
@@ -317,7 +317,7 @@ def test_few_dropped_outputs_are_kept():
 def test_code_and_memory_go_with_the_executable_and_outputs_stay():
     executable, x = Executable(plans.add_bias()), rows(1000)
     y, dropped = executable(x), executable(x)
-    program = executable._call_for(x.shape)._program
+    program = executable._runner._call_for(x.shape)._program
     owned = [program.library, program.workspaces[0], program.plan.weights[0].base]
     references = [weakref.ref(each) for each in (*owned, dropped.base.base._block)]
     del executable, program, owned, dropped

@@ -1,0 +1,1 @@
+"""Joins each family's emitter to the plan that its runtime takes."""

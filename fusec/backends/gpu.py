@@ -1,0 +1,70 @@
+"""Source text for a GPU, which its driver builds when the plan first runs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from fusec.dialects.attributes import tensor_of
+from fusec.dialects.kernel import ArrayOp, element_of
+from fusec.dialects.target import Target
+from fusec.errors import FusecError
+from fusec.lowering.source import OpenCL, emit
+from fusec.planning import Backend, Built, Formulas, Step
+from fusec.runtime.gpu.device import Device
+from fusec.runtime.gpu.discovery import find_device
+from fusec.runtime.plan import Dispatch, GpuCode
+
+SYNTAXES = {"opencl": OpenCL}
+"""One for each of `PLATFORMS`."""
+
+
+class GpuBackend(Backend):
+    def __init__(self, platform: str, target: Target, device: Device | None) -> None:
+        super().__init__(platform, target)
+        self._syntax, self._device = SYNTAXES[platform](), device
+
+    def source(self, module: ModuleOp) -> str:
+        return emit(module, self._syntax).text
+
+    def assembly(self, source: str) -> str:
+        device = self._device or find_device(self.platform)
+        binary = device.binary(device.build(source, wide=False)).rstrip(b"\0")
+        with suppress(UnicodeDecodeError):
+            if b"\0" not in binary:
+                return binary.decode()
+        raise FusecError(
+            f"the driver of {device.name} gives a binary, and no assembly; use --emit source"
+        )
+
+    def build(self, module: ModuleOp, steps: Sequence[Step], formulas: Formulas) -> Built:
+        printed = emit(module, self._syntax)
+        local_bytes = {
+            f.sym_name.data: _local_bytes(f) for f in module.ops if isinstance(f, FuncOp)
+        }
+        dispatches: list[Dispatch] = []
+        for op, buffers in steps:
+            symbol = op.kernel.data
+            signature = printed.signatures[symbol]
+            assert op.reach is not None
+            dispatches.append(
+                Dispatch(
+                    symbol=symbol,
+                    buffers=buffers,
+                    buffer_bytes=tuple(formulas.of(tensor_of(each).bytes) for each in op.buffers),
+                    tasks=formulas.of(op.tasks.data),
+                    threads=signature.threads,
+                    local_bytes=local_bytes[symbol],
+                    dims=tuple(map(formulas.dims.index, signature.dims)),
+                    fails=signature.fails,
+                    reach=formulas.of(op.reach.data),
+                )
+            )
+        code = GpuCode(self.platform, printed.text, printed.uses_f64)
+        return Built(code, tuple(dispatches), tuple(printed.failures), printed.kernel_text)
+
+
+def _local_bytes(kernel: FuncOp) -> int:
+    arrays = (op for op in kernel.walk() if isinstance(op, ArrayOp) and op.space.data == "local")
+    return sum(op.size.data * element_of(op.result).bytes for op in arrays)

@@ -1,0 +1,103 @@
+"""What the shared runtime needs from a platform's driver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from fusec.dtypes import Array
+from fusec.errors import FusecError
+
+Handle: TypeAlias = Any
+"""One of the driver's own objects: memory, a built program or a kernel."""
+
+
+class Unavailable(FusecError):
+    """This machine lacks a platform's package, its driver or a device."""
+
+
+class OutOfMemory(FusecError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(
+            f"{problem}; use smaller sizes, free other arrays and executables on the device, "
+            "or choose another device"
+        )
+
+
+@dataclass(frozen=True)
+class Limits:
+    cores: int
+    group_threads: int
+    local_bytes: int
+    parameter_bytes: int
+    memory_bytes: int
+    buffer_bytes: int
+    """The largest single allocation."""
+    alignment: int
+    """Of the offset of a view."""
+    has_f64: bool
+
+
+class Grid(NamedTuple):
+    """A kernel whose arguments are set, and the work-groups that run it."""
+
+    kernel: Handle
+    groups: int
+    threads: int
+
+
+@dataclass(eq=False)
+class Device(ABC):
+    """There is one object for each device. It does its work in the order of the calls to it.
+
+    Every method reports the driver's errors as `FusecError`s. Memory that is dropped stays valid
+    for the work that was started before.
+    """
+
+    name: str
+    kind: Literal["gpu", "accelerator", "cpu"]
+    driver: str
+    limits: Limits
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.kind}, {self.driver})"
+
+    @abstractmethod
+    def allocate(self, size: int) -> Handle: ...
+
+    @abstractmethod
+    def view(self, memory: Handle, offset: int, size: int) -> Handle: ...
+
+    @abstractmethod
+    def write(self, memory: Handle, data: Array) -> None:
+        """Returns once `data`, some bytes, may be changed."""
+
+    @abstractmethod
+    def read(self, memory: Handle, data: Array) -> None:
+        """Returns once `data`, some bytes, is filled."""
+
+    @abstractmethod
+    def build(self, text: str, wide: bool) -> Handle:
+        """A program, whose indices have 64 bits if `wide` and otherwise 32."""
+
+    @abstractmethod
+    def binary(self, program: Handle) -> bytes: ...
+
+    @abstractmethod
+    def kernel(self, program: Handle, symbol: str) -> Handle:
+        """A new kernel object, which keeps its own arguments."""
+
+    @abstractmethod
+    def set_arguments(self, arguments: Sequence[tuple[Handle, int, Handle | bytes]]) -> None:
+        """Each is a kernel, a position, and memory or the bytes of a number."""
+
+    @abstractmethod
+    def launch(self, grids: Sequence[Grid]) -> None:
+        """Starts them, and does not wait."""
+
+    @abstractmethod
+    def time(self, grids: Sequence[Grid]) -> list[float]:
+        """Runs them, and returns the seconds that each took on the device."""
+
+    @abstractmethod
+    def synchronize(self) -> None: ...

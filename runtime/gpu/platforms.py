@@ -1,0 +1,6 @@
+"""The GPU platforms. The command line's help reads this, so it imports nothing."""
+
+PLATFORMS = {
+    "opencl": "OpenCL C, for GPUs and other devices with an OpenCL driver",
+}
+"""Each name is a target, a kind of code in `.fgx` files, and a module here that has `devices()`."""

@@ -1,0 +1,145 @@
+"""Calls a plan on a GPU, with tensors that are there or on the host."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from threading import Lock
+from typing import Any
+
+from fusec.dtypes import Array
+from fusec.errors import FusecError
+from fusec.runtime import arguments, memory
+from fusec.runtime.arguments import DeviceArray
+from fusec.runtime.gpu.arrays import GpuArray
+from fusec.runtime.gpu.call import Call
+from fusec.runtime.gpu.device import Device
+from fusec.runtime.gpu.discovery import find_device, refuse_after_fork
+from fusec.runtime.gpu.program import Program
+from fusec.runtime.plan import Argument, Plan
+from fusec.runtime.sizes import CACHED_SHAPES, Shape, sizes_for
+
+
+class _Loaded:
+    def __init__(self, plan: Plan, device: Device) -> None:
+        self.program = program = Program(plan, device)
+        self.host_outputs = memory.Recycler(most_blocks=2 * len(plan.outputs))
+
+        @lru_cache(CACHED_SHAPES)
+        def call_for(*shapes: Shape) -> Call:
+            return Call(program.plan, sizes_for(program.plan, shapes), device)
+
+        self.call_for = call_for
+
+
+class GpuRunner:
+    """Without a device it takes the default one at first use, so any plan can be read and saved."""
+
+    def __init__(self, plan: Plan, device: Device | None) -> None:
+        self._lock = Lock()
+        self._loaded: _Loaded | None = None
+        if device is None:
+            self.plan = replace(plan, weights=memory.resident(plan.weights))
+        else:
+            self._loaded = _Loaded(plan, device)
+            self.plan = self._loaded.program.plan
+
+    def _load(self) -> _Loaded:
+        refuse_after_fork()
+        if self._loaded is None:
+            with self._lock:
+                if self._loaded is None:
+                    self._loaded = _Loaded(self.plan, find_device(self.plan.platform))
+                    self.plan = self._loaded.program.plan
+        return self._loaded
+
+    def plan_with_weights(self) -> Plan:
+        plan = self.plan  # read first: another thread may be loading
+        if self._loaded is None:
+            return plan
+        return replace(plan, weights=tuple(each.numpy() for each in self._loaded.program.weights))
+
+    def to_device(self, dense: Array) -> DeviceArray:
+        return GpuArray.copy_of(self._load().program.device, dense, "the tensor")
+
+    def synchronize(self) -> None:
+        self._load().program.device.synchronize()
+
+    def profile(self, values: Sequence[object]) -> list[float]:
+        times = [0.0] * len(self.plan.launches)
+        self.execute_into(values, {}, times)
+        return times
+
+    def execute(self, values: Sequence[object]) -> list[Any]:
+        return self.execute_into(values, {})
+
+    def execute_into(
+        self, values: Sequence[object], out: Mapping[str, object], times: list[float] | None = None
+    ) -> list[Any]:
+        loaded = self._load()
+        program, plan = loaded.program, self.plan
+        given = [
+            _as_input(argument, value, program.device)
+            for argument, value in zip(plan.inputs, values, strict=True)
+        ]
+        call = loaded.call_for(*[each.shape for each in given])
+        targets = _as_outputs(plan, call, given, out, program.device) if out else {}
+
+        tensors: list[GpuArray] = []
+        for argument, each, tensor in zip(plan.inputs, given, call.tensors, strict=False):
+            if not isinstance(each, GpuArray):
+                dense = arguments.as_dense(each, argument.dtype, f"input '{argument.name}'")
+                each = program.recycler.array(*tensor)
+                each.allocation.write(dense)
+            tensors.append(each)
+        for argument, tensor in zip(plan.outputs, call.tensors[len(given) :], strict=True):
+            each = targets.get(argument.name)
+            tensors.append(each if isinstance(each, GpuArray) else program.recycler.array(*tensor))
+        program.run(call, tensors, times)
+
+        stays = any(isinstance(value, DeviceArray) for value in values)
+        results: list[object] = []
+        for argument, tensor in zip(plan.outputs, tensors[len(given) :], strict=True):
+            if (target := targets.get(argument.name)) is not None:
+                if not isinstance(target, GpuArray):
+                    tensor.allocation.read(target)
+                results.append(out[argument.name])
+            elif stays:
+                results.append(tensor)
+            else:
+                allocate = loaded.host_outputs.allocator(tensor.shape, tensor.dtype)
+                results.append(tensor.allocation.read(allocate()))
+        return results
+
+
+def _as_input(argument: Argument, value: object, device: Device) -> GpuArray | Array:
+    """An array of another device comes by way of the host."""
+    if not (isinstance(value, GpuArray) and value.allocation.device is device):
+        return arguments.as_input(argument, value)
+    if value.dtype != argument.dtype.numpy:
+        raise arguments.wrong_type(argument, value.dtype)
+    return value
+
+
+def _as_outputs(
+    plan: Plan,
+    call: Call,
+    inputs: Sequence[GpuArray | Array],
+    out: Mapping[str, object],
+    device: Device,
+) -> dict[str, GpuArray | Array]:
+    in_use = {f"input '{a.name}'": each for a, each in zip(plan.inputs, inputs, strict=True)}
+    targets: dict[str, GpuArray | Array] = {}
+    for argument, (shape, _, _) in zip(plan.outputs, call.tensors[len(inputs) :], strict=True):
+        if argument.name not in out:
+            continue
+        role, value = f"out['{argument.name}']", out[argument.name]
+        if isinstance(value, GpuArray) and value.allocation.device is device:
+            arguments.check_output_type(argument, shape, value)
+            for other_role, other in in_use.items():
+                if isinstance(other, GpuArray) and other.allocation is value.allocation:
+                    raise FusecError(f"{role} overlaps {other_role}")
+        else:
+            on_host = {name: x for name, x in in_use.items() if not isinstance(x, GpuArray)}
+            value = arguments.as_output(argument, shape, value, on_host)
+        in_use[role] = targets[argument.name] = value
+    return targets
