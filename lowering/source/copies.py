@@ -5,7 +5,6 @@ of more than four lanes.
 """
 
 from functools import reduce
-from operator import or_
 
 from fusec.dtypes import DType
 from fusec.lowering.source.code import Code, element
@@ -56,7 +55,9 @@ def _store(program: Program, name: str, copy: Copy) -> str:
     lines: list[str] = []
     for lane in range(copy.lanes):
         parts = _elements(program, "from", copy, lane)
-        word = reduce(or_, (widened(x) << shift for shift, x in parts.items())).convert(copy.word)
+        word = reduce(Value.__or__, (widened(x) << shift for shift, x in parts.items())).convert(
+            copy.word
+        )
         if len(parts) > 1:
             lines.append(program.syntax.constant(f"word{lane}", copy.word, word.code))
         words.append(Code(f"word{lane}") if len(parts) > 1 else word.code)

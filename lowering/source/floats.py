@@ -1,5 +1,6 @@
 """The operations on floats that C lacks, or defines otherwise than NumPy."""
 
+from fusec.dtypes import DType
 from fusec.lowering.source.functions import Body, outlined
 from fusec.lowering.source.integers import opposes
 from fusec.lowering.source.values import Value, builtin, where
@@ -19,6 +20,13 @@ def minimum(_: Body, a: Value, b: Value) -> Value:
 @outlined
 def sign(_: Body, x: Value) -> Value:
     return where(x > 0, 1, where(x < 0, -1, builtin("fabs", x)))
+
+
+@outlined
+def tanh(_: Body, x: Value) -> Value:
+    """PoCL's never reaches 1, which would leave the tanh form of GELU a slope far below zero."""
+    saturated = builtin("fabs", x) > (9 if x.type is DType.F32 else 19)
+    return where(saturated, builtin("copysign", x.like(1), x), builtin("tanh", x))
 
 
 @outlined

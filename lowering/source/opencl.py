@@ -28,7 +28,7 @@ _SUFFIXES: dict[Type, str] = {DType.I64: "L", DType.U32: "u", DType.U64: "UL", D
 _FENCES = {"local": "CLK_LOCAL_MEM_FENCE", "global": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
 
 _RESERVED = r"""
-    (u?(char|short|int|long|longlong)|float|double|half|quad|bool)(\d+(x\d+)?)? | \w+_t
+    (u?(char|short|int|long|longlong)|float|double|half|quad|bool)(\d+(x\d+)?)? | \w{3,}_t
     | asm|auto|break|case|complex|const|constant|continue|default|do|else|enum|extern|false|for
     | generic|global|goto|if|imaginary|inline|kernel|local|pipe|private|read_only|read_write
     | register|restrict|return|signed|sizeof|static|struct|switch|true|typedef|typeof|uniform
@@ -106,7 +106,7 @@ class OpenCL(Syntax):
         ]
         listed = ",".join(f"\n    {each}" for each in parameters)
         size = f"__attribute__((reqd_work_group_size({header.threads}, 1, 1)))"
-        return f"__kernel {size}\nvoid {header.symbol}({listed})"
+        return f"__kernel {size}\nvoid {header.symbol}({listed}\n)"
 
     # These cast the pointer, because NVIDIA's compiler takes vloadn and vstoren apart.
 

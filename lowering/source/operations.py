@@ -1,6 +1,5 @@
 """How each row of the scalar table is printed. No row prints an operand twice."""
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -12,7 +11,7 @@ from fusec.lowering.source.values import Value, builtin, where
 Row = Callable[..., Value]
 
 _BUILT_IN = ("fma", "pow", "floor", "ceil", "sqrt", "isnan")
-_TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
+_TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "sin", "cos", "erf")
 
 
 def _itself(x: Value) -> Value:
@@ -22,31 +21,32 @@ def _itself(x: Value) -> Value:
 _COMPARISONS: dict[str, Row] = {
     "eq": Value.eq,
     "ne": Value.ne,
-    "lt": operator.lt,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
+    "lt": Value.__lt__,
+    "le": Value.__le__,
+    "gt": Value.__gt__,
+    "ge": Value.__ge__,
 }
 _BITWISE: dict[str, Row] = {
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
+    "and": Value.__and__,
+    "or": Value.__or__,
+    "xor": Value.__xor__,
+    "not": Value.__invert__,
 }
 
 _FLOATS: dict[str, Row] = {
     **_COMPARISONS,
     **{name: partial(builtin, name) for name in (*_BUILT_IN, *_TRANSCENDENTAL)},
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "neg": operator.neg,
+    "add": Value.__add__,
+    "sub": Value.__sub__,
+    "mul": Value.__mul__,
+    "div": Value.__truediv__,
+    "neg": Value.__neg__,
     "floordiv": floats.floordiv,
     "mod": floats.mod,
     "maximum": floats.maximum,
     "minimum": floats.minimum,
     "sign": floats.sign,
+    "tanh": floats.tanh,
     "abs": partial(builtin, "fabs"),
     "round": partial(builtin, "rint"),
     "rounded": _itself,  # A syntax's preamble forbids contraction.
@@ -70,16 +70,19 @@ _INTEGERS: dict[str, Row] = {
     "minimum": partial(builtin, "min"),
 }
 
-_BOOLS: dict[str, Row] = {
-    **_BITWISE,
-    "eq": Value.eq,
-    "ne": Value.ne,
+_ORDER_OF_BOOLS: dict[str, Callable[[Value, Value], Value]] = {
     "lt": lambda a, b: ~a & b,
     "le": lambda a, b: ~a | b,
     "gt": lambda a, b: a & ~b,
     "ge": lambda a, b: a | ~b,
-    "maximum": operator.or_,
-    "minimum": operator.and_,
+}
+_BOOLS: dict[str, Row] = {
+    **_BITWISE,
+    **_ORDER_OF_BOOLS,
+    "eq": Value.eq,
+    "ne": Value.ne,
+    "maximum": Value.__or__,
+    "minimum": Value.__and__,
 }
 
 _WIDENED: dict[Type, DType] = {

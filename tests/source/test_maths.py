@@ -1,0 +1,50 @@
+"""The transcendental functions stay within 4 ULP, and get the special cases exactly."""
+
+import numpy as np
+import pytest
+
+from fusec.dtypes import DType
+from tests.llvm.harness import APPROXIMATE
+from tests.llvm.samples import assert_same
+from tests.llvm.test_maths import inputs_for, precise, ulp_errors
+from tests.source.harness import Program, elementwise
+
+UNARY = [name for name in APPROXIMATE if name != "pow"]
+
+
+@pytest.fixture(scope="module", params=[DType.F32, DType.F64])
+def results(request):
+    """The inputs and the output of each function."""
+    dtype = request.param
+    if dtype is DType.F64 and np.finfo(np.longdouble).nmant <= 52:
+        pytest.skip("long double is no more precise than f64 here")
+    with np.errstate(all="ignore"):
+        (x,), (base, exponent) = inputs_for("exp", dtype), inputs_for("pow", dtype)
+    base, exponent = np.resize(base, len(x)), np.resize(exponent, len(x))
+    formulas = [lambda k, x, *_, name=name: k.apply(name, x) for name in UNARY]
+    formulas.append(lambda k, _, base, exponent: k.apply("pow", base, exponent))
+    *outputs, power = Program([elementwise([dtype] * 3, formulas)]).map(x, base, exponent)
+    unary = {name: ([x], output) for name, output in zip(UNARY, outputs, strict=True)}
+    return {**unary, "pow": ([base, exponent], power)}
+
+
+@pytest.mark.parametrize("name", APPROXIMATE)
+@np.errstate(all="ignore")
+def test_accuracy(name, results):
+    inputs, actual = results[name]
+    exact = precise(name, inputs)
+    np.testing.assert_array_equal(np.isnan(actual), np.isnan(exact))
+    errors = np.nan_to_num(ulp_errors(actual, exact))
+    worst = errors.argmax()
+    report = f"{name}.{actual.dtype}: {errors[worst]:.2f} ULP at {[x[worst] for x in inputs]}"
+    assert errors[worst] <= 4, report
+
+    special = np.isin(np.abs(inputs), [0, np.inf]).any(axis=0) | np.isinf(exact) | (exact == 0)
+    assert_same(actual[special], exact[special].astype(actual.dtype))
+    if name in ("tanh", "erf", "sin", "cos"):
+        assert np.nanmax(np.abs(actual)) == 1
+    if name in ("tanh", "erf"):
+        far = np.abs(inputs[0]) > 20
+        assert_same(actual[far], np.sign(inputs[0][far]))
+    if name == "expm1":
+        np.testing.assert_array_equal(actual[inputs[0] < -40], -1)
