@@ -85,13 +85,17 @@ class GpuArray(DeviceArray):
 class _Recycled(GpuArray):
     """Its memory serves a later call once it is gone."""
 
-    free: "weakref.ref[deque[Allocation]]"
+    def __init__(
+        self, allocation: Allocation, shape: Shape, dtype: np.dtype[Any], free: deque[Allocation]
+    ) -> None:
+        self.allocation, self.shape, self.dtype = allocation, shape, dtype
+        self._free = weakref.ref(free)
 
     def __copy__(self) -> GpuArray:
         return self  # a second object would give the memory back a second time
 
     def __del__(self) -> None:
-        if (free := self.free()) is not None:
+        if (free := self._free()) is not None:
             free.append(self.allocation)
 
 
@@ -104,9 +108,7 @@ class Recycler:
         self._free: deque[Allocation] = deque(maxlen=most_allocations)
 
     def array(self, shape: Shape, dtype: np.dtype[Any], size: int) -> GpuArray:
-        array = _Recycled(self._take(size), shape, dtype)
-        array.free = weakref.ref(self._free)
-        return array
+        return _Recycled(self._take(size), shape, dtype, self._free)
 
     def clear(self) -> None:
         self._free.clear()

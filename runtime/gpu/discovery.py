@@ -51,7 +51,7 @@ def find_device(platform: str, wanted: object = None) -> Device:
     for number, device in enumerate(known):
         if text in _PREFERENCE:
             matches = text == device.kind
-        elif text.lstrip("-").isdecimal() and len(text) < 3:  # "4090" is a part of a name
+        elif isinstance(wanted, Integral) or (text.isdecimal() and len(text) < 3):  # not "4090"
             matches = text == str(number)
         else:
             matches = bool(text) and text in f"{device.name}\n{device.driver}".casefold()

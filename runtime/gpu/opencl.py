@@ -1,5 +1,6 @@
 """OpenCL devices, through pyopencl."""
 
+import linecache
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -46,15 +47,16 @@ def devices() -> list[Device]:
         platforms = cl.get_platforms()
     if not platforms:
         raise Unavailable(f"no OpenCL driver is installed; {_GET_A_DRIVER}")
-    found: list[Any] = []
+    found: list[OpenCLDevice] = []
     for platform in platforms:
         with suppress(cl.Error):  # one broken driver must not hide the others
-            found += [d for d in platform.get_devices() if d.available and d.compiler_available]
+            usable = (d for d in platform.get_devices() if d.available and d.compiler_available)
+            found += map(OpenCLDevice, usable)
     if not found:
         names = ", ".join(platform.name for platform in platforms)
         raise Unavailable(f"no OpenCL driver here ({names}) has a device; {_GET_A_DRIVER}")
-    found.sort(key=lambda device: device.host_unified_memory)  # a card before a built-in GPU
-    return [OpenCLDevice(device) for device in found]
+    found.sort(key=lambda device: device.is_built_in)  # a card is faster
+    return [*found]
 
 
 def build_options(device: Any, wide: bool) -> str:
@@ -84,8 +86,8 @@ def _checked(
                 raise OutOfMemory(f"{self.name} is out of memory ({error})") from None
             if error.code in (status.OUT_OF_RESOURCES, status.INVALID_WORK_GROUP_SIZE):
                 raise OutOfMemory(
-                    f"{self.name} lacks the memory or the registers for this work ({error}); "
-                    "compile for the architecture 'portable', which has smaller work-groups"
+                    f"{self.name} lacks the memory or the registers for this work, or a kernel "
+                    f"faulted ({error}); try the architecture 'portable', whose kernels are smaller"
                 ) from None
             raise FusecError(f"the OpenCL driver of {self.name} reports: {error}") from None
 
@@ -111,6 +113,7 @@ class OpenCLDevice(Device):
         super().__init__(device.name.strip(), kind, driver, limits)
         # PoCL has a cache of its own, and compiles every kernel again if asked for a binary.
         self.caches_binaries = device.platform.name != _POCL
+        self.is_built_in = bool(device.host_unified_memory)
         self._device, self._lock = device, Lock()
         self._opened: tuple[Any, Any] | None = None
 
@@ -175,7 +178,13 @@ class OpenCLDevice(Device):
 
     @_checked
     def kernel(self, program: Handle, symbol: str) -> Handle:
-        return self._cl.Kernel(program, symbol)
+        known = set(linecache.cache)
+        kernel = self._cl.Kernel(program, symbol)
+        # pyopencl generates Python to call it, which is not used here, and never frees that text.
+        for name in set(linecache.cache) - known:
+            if "pyopencl" in name:
+                linecache.cache.pop(name, None)
+        return kernel
 
     @_checked
     def set_arguments(self, arguments: Sequence[tuple[Handle, int, Handle | bytes]]) -> None:

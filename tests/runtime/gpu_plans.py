@@ -1,10 +1,12 @@
 """Plans built around a few small OpenCL kernels, so that the runtime is tested alone."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
 from fusec.dtypes import DType
+from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.plan import Dispatch, GpuCode
 from tests.runtime import plans
 from tests.runtime.plans import BIAS, COLUMNS
@@ -55,6 +57,15 @@ class Builder(plans.Builder):
 
     def plan(self, arena=0, failures=()):
         return self.plan_for("opencl", GpuCode("opencl", TEXT, False), arena, failures)
+
+
+def twin(**limits):
+    """What counts as another device, with these limits. It shares the default one's queue."""
+    device = find_device("opencl")
+    device.synchronize()
+    other = copy(device)
+    other.limits = replace(device.limits, **limits)
+    return other
 
 
 def with_code(plan, **changes):
