@@ -16,6 +16,7 @@ from functools import cache
 from typing import NamedTuple
 
 from xdsl.dialects import builtin
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Dialect, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -69,7 +70,7 @@ class Lanes(NamedTuple):
 
 INDEX = Lanes(DType.I64)
 GPU_INDEX = builtin.IndexType()
-"""It counts as an i64 wherever types are checked, but only `kernel.cast` turns one into the other."""
+"""It counts as an i64 where types are checked, but only a cast turns one into the other."""
 _KNOWN: dict[int, Lanes] = {id(GPU_INDEX): INDEX}
 """By the identity of the types that `_builtin_type` keeps alive: xDSL hashes types slowly."""
 
@@ -365,6 +366,17 @@ class BarrierOp(PlainOp):
 
     def verify_(self) -> None:
         check(self.fence.data in ("local", "global"), "a fence is local or global")
+
+
+def threads_of(kernel: FuncOp) -> int:
+    threads = kernel.attributes["threads"]
+    assert isinstance(threads, Int)
+    return threads.data
+
+
+def local_bytes_of(kernel: FuncOp) -> int:
+    arrays = (op for op in kernel.walk() if isinstance(op, ArrayOp) and op.space.data == "local")
+    return sum(-(-op.size.data * element_of(op.result).bytes // 16) * 16 for op in arrays)
 
 
 # In the model's function

@@ -12,10 +12,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Block, Dialect, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -33,7 +33,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from fusec.dialects import syntax, term
-from fusec.dialects.attributes import Plain, Size, Sizes, Tensor, TensorType, tensor_of
+from fusec.dialects.attributes import Plain, Size, Sizes, Tensor, TensorType, Texts, tensor_of
 from fusec.dialects.base import PlainOp, check, parse_optional_value
 from fusec.dialects.index import Axis, Index, Shape, axes_of, product, unflatten
 from fusec.dialects.schedule import Schedule, ScheduleAttr
@@ -268,13 +268,19 @@ class YieldOp(PlainOp):
 
 @irdl_op_definition
 class KernelOp(IRDLOperation):
-    """Each task runs every stage, in order, on one `tile` of the shared `axes`."""
+    """Each task runs every stage, in order, on one tile of the shared `axes`.
+
+    For a CPU it has a `tile`, and each stage a schedule. For a GPU it has one schedule.
+    """
 
     name = "nest.kernel"
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
     axes = prop_def(AxesAttr)
     tile = opt_prop_def(Sizes)
+    plan = opt_prop_def(ScheduleAttr, prop_name="schedule")
+    declined = opt_prop_def(Texts)
+    """Schedules that would have been faster, and why the device cannot run each."""
     traits = traits_def(Pure())
 
     @classmethod
@@ -284,6 +290,14 @@ class KernelOp(IRDLOperation):
             properties={"axes": AxesAttr(axes)},
             regions=[Region(Block([*stages, YieldOp.make(outputs)]))],
         )
+
+    @property
+    def schedule(self) -> Schedule | None:
+        return self.plan.data if self.plan else None
+
+    @schedule.setter
+    def schedule(self, schedule: Schedule) -> None:
+        self.plan = ScheduleAttr(schedule)
 
     @property
     def stages(self) -> list[ComputeOp]:
@@ -308,6 +322,7 @@ class KernelOp(IRDLOperation):
         return (
             self.axes,
             self.tile,
+            self.plan,
             tuple(value.type for value in values),
             tuple(map(values.index, self.yielded)),
             *((op.definition, op.plan, tuple(map(values.index, op.operands))) for op in stages),
@@ -330,24 +345,29 @@ class KernelOp(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         tile = f" tile {self.tile.text()}" if self.tile else ""
-        printer.print_string(f" {self.axes.text()}{tile} ")
+        schedule = f" schedule {self.plan.text()}" if self.plan else ""
+        declined = f" declined {self.declined.text()}" if self.declined else ""
+        printer.print_string(f" {self.axes.text()}{tile}{schedule}{declined} ")
         printer.print_region(self.body)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        axes = parse_axes(parser)
-        tile = Sizes(Sizes.parse_text(parser)) if parser.parse_optional_keyword("tile") else None
+        properties: dict[str, Attribute] = {"axes": AxesAttr(parse_axes(parser))}
+        optional: dict[str, type[Plain[Any]]] = {
+            "tile": Sizes,
+            "schedule": ScheduleAttr,
+            "declined": Texts,
+        }
+        for name, kind in optional.items():
+            if parser.parse_optional_keyword(name):
+                properties[name] = kind(kind.parse_text(parser))
         body = parser.parse_region()
         terminator = body.block.last_op if len(body.blocks) == 1 else None
         if not isinstance(terminator, YieldOp):
             parser.raise_error("a kernel ends with nest.yield")
-        op = cls.create(
-            result_types=terminator.operand_types,
-            properties={"axes": AxesAttr(axes)},
-            regions=[body],
+        return cls.create(
+            result_types=terminator.operand_types, properties=properties, regions=[body]
         )
-        op.tile = tile
-        return op
 
 
 NestDialect = Dialect("nest", [ComputeOp, KernelOp, YieldOp], [NestAttr, AxesAttr, ScheduleAttr])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
+from functools import partial
 from typing import Any, ClassVar
 
 from xdsl.irdl import irdl_attr_definition
@@ -70,7 +71,81 @@ class RegisterTiles(Schedule):
     """The cache block, for each parallel axis and then each reduced one."""
 
 
-_ALGORITHMS = {kind.algorithm: kind for kind in (Loops, Patch, Direct, RegisterTiles)}
+# A GPU's schedules belong to a whole kernel.
+
+
+@dataclass(frozen=True)
+class Teams(Schedule):
+    """Each row, a point of the shared axes, has a team of threads that divides the other axes."""
+
+    algorithm = "teams"
+    threads: int
+    team: int = 1
+    lanes: int = 1
+    """The neighbouring elements that a thread takes at a time."""
+    along_rows: bool = False
+    """Whether neighbouring lanes and threads stay within a row, or else take the next one."""
+    chunk: int = 0
+    """If not 0, `split-depth` is to cut the reduction into parts of this length."""
+
+
+@dataclass(frozen=True)
+class Transposing(Schedule):
+    """A map. What lies in memory along the axis `turned` is read through local memory."""
+
+    algorithm = "transposing"
+    threads: int
+    turned: str
+    size: int
+    """The side of a square tile."""
+    lanes: int
+
+
+@dataclass(frozen=True)
+class Fetch(Schedule):
+    """How the threads bring a tile of an operand into local memory."""
+
+    algorithm = "fetch"
+    lanes: int = 1
+    along_depth: bool = False
+
+
+@dataclass(frozen=True)
+class LocalTiles(Schedule):
+    """A contraction whose operands pass through local memory, `depth` steps at a time."""
+
+    algorithm = "local_tiles"
+    across: str
+    """An axis that the columns run along."""
+    rows: int
+    columns: int
+    depth: int
+    thread_rows: int
+    thread_columns: int
+    left: Fetch = Fetch()
+    right: Fetch = Fetch()
+    chunk: int = 0
+    """As for teams."""
+
+    @property
+    def threads(self) -> int:
+        return self.rows // self.thread_rows * (self.columns // self.thread_columns)
+
+
+@dataclass(frozen=True)
+class OnlineSoftmax(Schedule):
+    """Attention, one tile of keys at a time. The two products give a thread the same rows."""
+
+    algorithm = "online_softmax"
+    scores: LocalTiles
+    mix: LocalTiles
+
+    @property
+    def threads(self) -> int:
+        return self.scores.threads
+
+
+_ALGORITHMS = {kind.algorithm: kind for kind in Schedule.__subclasses__()}
 
 
 @irdl_attr_definition
@@ -82,16 +157,17 @@ class ScheduleAttr(Plain[Schedule]):
 
     @classmethod
     def parse_text(cls, parser: AttrParser) -> Schedule:
-        def loops() -> Loops:
-            found = cls.parse_text(parser)
-            return found if isinstance(found, Loops) else parser.raise_error("expected loops")
+        def only(kind: type[Schedule]) -> Schedule:
+            if not isinstance(found := cls.parse_text(parser), kind):
+                parser.raise_error(f"expected {kind.algorithm}")
+            return found
 
         parsers: dict[Any, Callable[[], Any]] = {
             bool: parser.parse_boolean,
             int: parser.parse_integer,
             str: parser.parse_identifier,
             Schedule: lambda: cls.parse_text(parser),
-            Loops: loops,
+            **{kind: partial(only, kind) for kind in _ALGORITHMS.values()},
             Shape: lambda: syntax.parse_indices(parser),
         }
         kind = _ALGORITHMS[parser.parse_keyword_in(_ALGORITHMS)]

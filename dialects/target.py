@@ -14,7 +14,7 @@ class Target:
     l1_bytes: int
     l2_bytes: int
     threads: int
-    """How many threads, or a GPU's compute units, the work is divided for. Any number can run it."""
+    """How many threads, or cores of a GPU, the work is divided for. Any number can run it."""
     group_threads: int = 0
     """The most threads in a GPU's work-group; 0 on a CPU."""
     local_bytes: int = 0

@@ -135,6 +135,7 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
     from fusec.lowering.gpu.lower import LowerToGpu
     from fusec.lowering.gpu.map_threads import MapThreads
     from fusec.lowering.gpu.merge import MergeLaunches
+    from fusec.lowering.gpu.split import SplitDepth
 
     fused: _Steps = [
         (0, GraphToNest()),
@@ -142,12 +143,12 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (0, SplitAxes()),
         (1, FactorSoftmax()),
         (2, AssignLayouts()),
-        (2, SplitReductions()),
         (0, FormKernels(fuse=fuse)),
         (0, MergeAxes()),
         (1, OrderKernels()),
         (0, MapThreads()),
         (2, Coalesce()),
+        (2, SplitDepth()),
     ]
     return fused, [(0, LowerToGpu()), (1, MergeLaunches()), (0, PlanMemory())]
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnitAttr
@@ -37,6 +37,9 @@ class _Scope:
 
 
 class Builder:
+    index_type: ClassVar[Attribute] = INDEX.type
+    _index_tag: ClassVar[object] = INDEX
+
     def __init__(self, entry: Block) -> None:
         self._scopes = [_Scope(entry, 0)]
         self._depths: dict[SSAValue, int] = {}
@@ -98,8 +101,11 @@ class Builder:
     def constant(self, value: Number, dtype: DType = DType.I64, width: int = 1) -> SSAValue:
         return self._pure(kernel.ConstantOp, (), Lanes(dtype, width), value=value)
 
+    def _index_op(self, op_type: type[PlainOp], operands: Values, **values: Any) -> SSAValue:
+        return self._once(op_type, operands, self.index_type, tag=self._index_tag, **values)
+
     def task(self) -> SSAValue:
-        return self._pure(kernel.TaskOp, (), INDEX)
+        return self._index_op(kernel.TaskOp, ())
 
     def iota(self, dtype: DType, width: int) -> SSAValue:
         return self._pure(kernel.IotaOp, (), Lanes(dtype, width))
@@ -156,14 +162,17 @@ class Builder:
             self._indices[expression] = self._build_index(expression)
         return self._indices[expression]
 
+    def holds(self, nonnegative: Index) -> SSAValue:
+        return self.apply("ge", self.index(nonnegative), self.index(0))
+
     def _build_index(self, expression: Index) -> SSAValue:
         match expression:
             case int():
-                return self.constant(expression)
+                return self._index_op(kernel.ConstantOp, (), value=expression)
             case Axis():
                 return self._axes[expression]
             case index.Dim():
-                return self._pure(kernel.DimOp, (), INDEX, dim=expression.name)
+                return self._index_op(kernel.DimOp, (), dim=expression.name)
             case index.Binary(op=op, left=left, right=right):
                 # A divisor is not zero inside a loop, and only there is the result used.
                 positive = isinstance(right, int) or axes_of(left)
@@ -241,24 +250,24 @@ class Builder:
         """A loop that hands values from each trip to the next."""
         if trips in (0, 1):
             return body(0, carried) if trips else carried
-        block = Block(arg_types=[INDEX.type, *(value.type for value in carried)])
+        block = Block(arg_types=[self.index_type, *(value.type for value in carried)])
         with self._inside(block, self._scopes[-1].floor):
             counter = self.bind(block.args[0], trips, hint)
             block.add_op(scf.YieldOp(*body(counter, block.args[1:])))
-        return self._close_loop(
-            block, trips, carried, hint, {"unroll": Int(unroll)} if unroll > 1 else {}
-        )
+        return self._close_loop(block, trips, carried, hint, unroll)
 
-    def loop(self, trips: Index, hint: str, outline: bool = False) -> Iterator[Index]:
+    def loop(
+        self, trips: Index, hint: str, outline: bool = False, unroll: int = 1
+    ) -> Iterator[Index]:
         """For use in a `for` statement, whose body becomes the loop's."""
         if trips == 0 or (trips == 1 and not outline):
             yield from (0,) if trips else ()
             return
-        block = Block(arg_types=[INDEX.type])
+        block = Block(arg_types=[self.index_type])
         with self._inside(block, self._scopes[-1].floor):
             yield self.bind(block.args[0], trips, hint)
             block.add_op(scf.YieldOp())
-        self._close_loop(block, trips, (), hint, {"outline": UnitAttr()} if outline else {})
+        self._close_loop(block, trips, (), hint, unroll, outline)
 
     def _close_loop(
         self,
@@ -266,11 +275,15 @@ class Builder:
         trips: Index,
         carried: Values,
         hint: str,
-        attributes: dict[str, Attribute],
+        unroll: int,
+        outline: bool = False,
     ) -> Values:
         block.args[0].name_hint = hint
         loop = scf.ForOp(self.index(0), self.index(trips), self.index(1), carried, block)
-        loop.attributes.update(attributes)
+        if unroll > 1:
+            loop.attributes["unroll"] = Int(unroll)
+        if outline:
+            loop.attributes["outline"] = UnitAttr()
         return self._here(loop)
 
     def branch(

@@ -13,6 +13,7 @@ from fusec.dialects.index import Axis, Index, at_most, nonnegative
 from fusec.dialects.kernel import LoadOp
 from fusec.dialects.term import Term
 from fusec.dtypes import DType
+from fusec.lowering.builder import Builder
 from fusec.lowering.points import Place, Point
 
 Places = Callable[[Term], Place | None]
@@ -57,7 +58,7 @@ class Evaluator:
             case term.Constant():
                 return builder.constant(node.value, node.dtype)
             case term.Position():
-                return builder.index(self.point.resolve(node.indices[0]))
+                return builder.cast(builder.index(self.point.resolve(node.indices[0])), DType.I64)
             case term.Apply(children=(term.Position() as a, term.Position() as b)) if (
                 node.op in _ORDERINGS
             ):
@@ -112,10 +113,22 @@ class Evaluator:
         """An index from data. One out of range fails the call, and is 0 until then."""
         point, builder = self.point, self.point.builder
         value = builder.cast(self.value(key), DType.I64)
-        zero, limit = builder.index(0), builder.index(extent)
+        zero, limit = builder.constant(0), builder.cast(builder.index(extent), DType.I64)
         if key.dtype.is_signed:
             from_end = builder.apply("add", value, limit)
             value = builder.apply("where", builder.apply("lt", value, zero), from_end, value)
         bad = builder.apply("ge", builder.cast(value, DType.U64), builder.cast(limit, DType.U64))
         builder.fail_if(builder.apply("and", bad, point.mask) if point.mask else bad, failure)
         return builder.bind(builder.apply("where", bad, zero, value), extent, "j")
+
+
+def sorts_before(
+    builder: Builder, sweep: term.Sweep, first: SSAValue, second: SSAValue
+) -> SSAValue:
+    """The strict order of a sort, in which NaN is the largest."""
+    low, high = (first, second) if sweep.mode == "ascending" else (second, first)
+    less = builder.apply("lt", low, high)
+    if not sweep.children[0].dtype.is_float:
+        return less
+    only_high = builder.apply("gt", builder.apply("isnan", high), builder.apply("isnan", low))
+    return builder.apply("or", less, only_high)

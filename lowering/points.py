@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from fusec.dialects.index import Axis, Index, interval, maximum, minimum, stride, substitute
+from fusec.dialects.kernel import element_of
 from fusec.dtypes import DType
 from fusec.lowering.builder import Builder, Values
 
@@ -20,6 +21,13 @@ class Place(NamedTuple):
     buffer: SSAValue
     offset: Index
     """In elements, as a function of the nest's axes."""
+
+    @property
+    def dtype(self) -> DType:
+        return element_of(self.buffer)
+
+    def after(self, elements: Index) -> Place:
+        return Place(self.buffer, self.offset + elements)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Point:
         builder = self.builder
         first, step = self._linear(nonnegative) or (0, 0)
         if not isinstance(step, int) or not 0 < abs(step) * self.width < _NARROW:
-            return builder.apply("ge", builder.index(nonnegative), builder.index(0))
+            return builder.holds(nonnegative)
         if max(map(abs, interval(first))) > _NARROW:
             first = minimum(maximum(first, -_NARROW), _NARROW)
         steps = builder.apply(

@@ -12,6 +12,7 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, is_constant, is_weight, typical, volume, work
 from fusec.dialects.index import Axis, Index, total
 from fusec.dialects.nest import ComputeOp
+from fusec.dialects.products import Product
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Read, Sweep
 
@@ -21,6 +22,12 @@ SMALL_WORK = 200_000
 """Scalar instructions that one thread gets through before others could help."""
 SHORT_SIDE = 512
 """A matrix with a side this short is cheap to pack again for each tile of rows."""
+LAUNCH_WORK = 300_000
+"""Scalar instructions that one core of a GPU gets through in the time of a launch."""
+SHORT_SUM = 128
+"""The steps that one thread of a GPU takes in that time, each waiting for memory."""
+ENOUGH_GPU_ROWS = 48
+"""This many cores draw about half of a large GPU's bandwidth."""
 
 Pairs = list[tuple[int, int]]
 """Positions of shared axes in two groups that stand for the same rows."""
@@ -107,23 +114,48 @@ def pays(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
     """Whether the bytes that stay in cache are worth the freedom that the loops lose."""
     if len(joined.rows) > MOST_STAGES or any(isinstance(op.nest.body, Sweep) for op in joined.rows):
         return False
+    if target.is_gpu:
+        return _pays_on_gpu(joined, parts, target)
     if isinstance(joined.work, int) and joined.work <= SMALL_WORK:
         return True
     rows = typical(volume(joined.shared))
     few = rows < min(ENOUGH_ROWS, target.threads)
     if rows == 1 or (few and typical(joined.work) > rows * SMALL_WORK):
         return False
-    first, second = (part.touched for part in parts)
-    kept = max((size for value, size in first.items() if value in second), default=0)
-    for part in parts:
-        largest = max(part.touched[op.result] for op in part.rows)
-        if len(part.shared) > len(joined.shared) and 8 * kept < largest:
-            return False
+    if _keeps_little(joined, parts):
+        return False
     contractions = {op: found for op in joined.rows if (found := Contraction.match(op.nest))}
     return all(
         _keeps_reuse(each, set(joined.rows[op]), len(contractions) == 1, target)
         for op, each in contractions.items()
     )
+
+
+def _keeps_little(joined: Group, parts: tuple[Group, Group]) -> bool:
+    """Whether a part would give up shared axes for the sake of a much smaller tensor."""
+    first, second = (part.touched for part in parts)
+    kept = max((size for value, size in first.items() if value in second), default=0)
+    return any(
+        len(part.shared) > len(joined.shared)
+        and 8 * kept < max(part.touched[op.result] for op in part.rows)
+        for part in parts
+    )
+
+
+def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
+    """A launch is dear, but a row gets only one core, and a product among rows has no tiles."""
+    rows, work = volume(joined.shared), joined.work
+    wide = [op for op, shared in joined.rows.items() if len(shared) < len(op.nest.axes)]
+    reductions = [op for op in joined.rows if op.nest.reduction]
+    if not wide and len(reductions) <= 1:
+        return True
+    serial = [op for op in reductions if op in wide or Product.match(op.nest)]
+    if isinstance(work, int) and isinstance(rows, int):
+        short = all(typical(volume(op.nest.reduced)) <= SHORT_SUM for op in serial)
+        if short and work <= LAUNCH_WORK * min(rows, target.threads, 8):
+            return True
+    few = isinstance(rows, int) and rows < min(target.threads, ENOUGH_GPU_ROWS)
+    return not (serial or few or _keeps_little(joined, parts))
 
 
 def _keeps_reuse(contraction: Contraction, shared: set[Axis], alone: bool, target: Target) -> bool:

@@ -20,10 +20,13 @@ from fusec.dialects.graph import model_of, outputs_of
 from fusec.dialects.index import Axis, divisions, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Change, Guard, Lookup, Read, Reduce, Sweep, Term
 
 ROUND_TRIP_COST = 3
 """Writing a byte and reading it back, in scalar instructions."""
+GPU_ROUND_TRIP_COST = 16
+"""A GPU has far more arithmetic for each byte of its bandwidth."""
 LOAD_COST = 10
 PATTERN_GROWTH = 32
 WIDE_TILE = 256
@@ -52,11 +55,14 @@ class _Context:
     looped: bool = False
     contracted: bool = False
 
-    def evaluations(self, read: Read) -> int:
+    def evaluations(self, read: Read, target: Target) -> int:
         visits, size = typical(volume(self.loops)), typical(read.tensor.size)
         if self.contracted:
-            # An operand is packed, without the overlap of its windows, once or for each wide tile.
             elements = typical(volume(read.axes))
+            if target.is_gpu:
+                # Every tile fetches its operands anew, window by window.
+                return max(elements, visits // WIDE_TILE)
+            # An operand is packed, without the overlap of its windows, once or for each wide tile.
             return min(elements, size) * (1 if visits <= WIDE_TILE * elements else 2)
         if self.conditional and not self.looped and read.axes.issuperset(self.loops):
             # A part of a `pad` or a `concat` is evaluated only where it lies.
@@ -74,7 +80,7 @@ class Inline(Pass):
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         ops = computes_of(module)
-        inliner = _Inliner(ops, set(outputs_of(model_of(module)).values()))
+        inliner = _Inliner(ops, set(outputs_of(model_of(module)).values()), compilation.target)
         for op in reversed(ops):
             inliner.decide(op)
         inliner.rewrite(ops, statistics)
@@ -87,8 +93,8 @@ def _is_view(op: ComputeOp) -> bool:
 
 
 class _Inliner:
-    def __init__(self, ops: list[ComputeOp], outputs: set[SSAValue]) -> None:
-        self.outputs = outputs
+    def __init__(self, ops: list[ComputeOp], outputs: set[SSAValue], target: Target) -> None:
+        self.outputs, self.target = outputs, target
         self.uses: dict[SSAValue, _Uses] = defaultdict(dict)
         self.instances: dict[SSAValue, dict[Read, Term]] = defaultdict(dict)
         self.roots: dict[ComputeOp, _Root] = {}
@@ -135,12 +141,13 @@ class _Inliner:
         if op.result in self.outputs or isinstance(op.nest.body, Sweep):
             return False
         size = typical(op.tensor.size)
-        repeats = sum(context.evaluations(read) for read, context in uses) / size - 1
+        repeats = sum(context.evaluations(read, self.target) for read, context in uses) / size - 1
         if op.nest.reduction:
             return len(uses) == 1 and repeats <= 0 and _can_hold_reduction(*next(iter(uses)))
         if op.result in self.epilogues:
             return repeats <= 0 and not any(context.looped for _, context in uses)
-        return repeats * self.costs[op.result] <= ROUND_TRIP_COST * op.tensor.dtype.bytes
+        round_trip = GPU_ROUND_TRIP_COST if self.target.is_gpu else ROUND_TRIP_COST
+        return repeats * self.costs[op.result] <= round_trip * op.tensor.dtype.bytes
 
     def _is_pattern(self, op: ComputeOp) -> bool:
         """A mask or a bias made from indices and vectors is quicker to work out than to load."""

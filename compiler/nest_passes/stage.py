@@ -13,6 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from fusec.compiler.nest_passes.groups import Group, Pairs, pays
+from fusec.compiler.nest_passes.softmax import attention_from
 from fusec.dialects.analysis import by_stride, computes_of, consumers_of, is_weight, typical
 from fusec.dialects.attributes import Tensor, TensorType, tensor_of
 from fusec.dialects.graph import model_of
@@ -34,7 +35,8 @@ class FormKernels(Pass):
         ops = computes_of(module)
         grouping = _Grouping(compilation.target)
         for op in ops:
-            grouping.add(op, self.fuse)
+            if op not in grouping.group_of:
+                grouping.add(op, self.fuse)
         position = {op: number for number, op in enumerate(ops)}
         groups = dict.fromkeys(grouping.group_of[op] for op in ops)
         order = TopologicalSorter({group: grouping.producers(group) for group in groups})
@@ -51,9 +53,15 @@ class _Grouping:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.group_of: dict[Operation, Group] = {}
+        self.attentions: set[Group] = set()
         self.last_reader: dict[SSAValue, ComputeOp] = {}
 
     def add(self, op: ComputeOp, fuse: bool) -> None:
+        if fuse and self.target.is_gpu and (attention := attention_from(op)):
+            # Its stages pay only all together, so they cannot join one at a time.
+            self.group_of.update(dict.fromkeys(attention.rows, attention))
+            self.attentions.add(attention)
+            return
         self.group_of[op] = Group.of(op)
         sources = {read.value for read in op.nest.reads if not is_weight(read)} if fuse else ()
         by_size = sorted(
@@ -76,8 +84,12 @@ class _Grouping:
 
     def _try_joining(self, group: Group, other: Group, pairs: Pairs) -> None:
         joined = group.joined(other, pairs)
-        if pays(joined, (group, other), self.target) and not (
-            self._reaches_indirectly(other, group) or self._reaches_indirectly(group, other)
+        if (
+            self.attentions.isdisjoint((group, other))
+            and pays(joined, (group, other), self.target)
+            and not (
+                self._reaches_indirectly(other, group) or self._reaches_indirectly(group, other)
+            )
         ):
             self.group_of.update(dict.fromkeys(joined.rows, joined))
 

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.kernel import ArrayOp, element_of
+from fusec.dialects.kernel import local_bytes_of
 from fusec.dialects.target import Target
 from fusec.errors import FusecError
 from fusec.lowering.source import OpenCL, emit
@@ -41,7 +41,7 @@ class GpuBackend(Backend):
     def build(self, module: ModuleOp, steps: Sequence[Step], formulas: Formulas) -> Built:
         printed = emit(module, self._syntax)
         local_bytes = {
-            f.sym_name.data: _local_bytes(f) for f in module.ops if isinstance(f, FuncOp)
+            f.sym_name.data: local_bytes_of(f) for f in module.ops if isinstance(f, FuncOp)
         }
         dispatches: list[Dispatch] = []
         for op, buffers in steps:
@@ -63,8 +63,3 @@ class GpuBackend(Backend):
             )
         code = GpuCode(self.platform, printed.text, printed.uses_f64)
         return Built(code, tuple(dispatches), tuple(printed.failures), printed.kernel_text)
-
-
-def _local_bytes(kernel: FuncOp) -> int:
-    arrays = (op for op in kernel.walk() if isinstance(op, ArrayOp) and op.space.data == "local")
-    return sum(op.size.data * element_of(op.result).bytes for op in arrays)

@@ -13,7 +13,7 @@ from fusec.dtypes import DType
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.tiles import points
-from fusec.lowering.evaluate import Evaluator
+from fusec.lowering.evaluate import Evaluator, sorts_before
 from fusec.lowering.points import Place, Point
 
 
@@ -74,14 +74,6 @@ def _argsort(frame: Frame, sweep: Sweep, point: Point, result: Place) -> None:
     def at(buffer: SSAValue, position: SSAValue) -> Place:
         return Place(buffer, builder.bind(position, 2 * length + 1))
 
-    def before(first: SSAValue, second: SSAValue) -> SSAValue:
-        low, high = (first, second) if sweep.mode == "ascending" else (second, first)
-        less = builder.apply("lt", low, high)
-        if not dtype.is_float:
-            return less
-        only_high = builder.apply("gt", builder.apply("isnan", high), builder.apply("isnan", low))
-        return builder.apply("or", less, only_high)
-
     def add(*values: SSAValue) -> SSAValue:
         return builder.apply("add", *values)
 
@@ -101,7 +93,9 @@ def _argsort(frame: Frame, sweep: Sweep, point: Point, result: Place) -> None:
         def step(done: Index, heads: Values) -> Values:
             builder.fence()
             left, right = heads
-            sooner = before(point.load(at(keys, right)), point.load(at(keys, left)))
+            sooner = sorts_before(
+                builder, sweep, point.load(at(keys, right)), point.load(at(keys, left))
+            )
             sooner = builder.apply("and", sooner, builder.apply("lt", right, end))
             from_right = builder.apply("or", sooner, builder.apply("ge", left, middle))
             taken = builder.apply("where", from_right, right, left)

@@ -24,3 +24,16 @@ GPUS = {
     "gfx90a": gpu_target(cores=104, group_threads=256, local_bytes=64 << 10),
 }
 """`portable` stays within WebGPU's default limits, which nearly every GPU has."""
+
+
+def power_above(number: int) -> int:
+    """The least power of two that is at least `number`."""
+    return 1 << max(0, number - 1).bit_length()
+
+
+def power_below(number: int) -> int:
+    return 1 << max(0, number.bit_length() - 1)
+
+
+def group_size(target: Target, wanted: int = 256) -> int:
+    return min(wanted, power_below(target.group_threads))

@@ -1,0 +1,83 @@
+"""Finds attention, and writes it so that its softmax can be computed online."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusec.compiler.nest_passes.groups import MOST_STAGES, Group
+from fusec.dialects import term
+from fusec.dialects.analysis import Contraction, computes_of, consumers_of, volume
+from fusec.dialects.nest import ComputeOp, Nest
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.products import Attention
+from fusec.dialects.term import Apply, Term
+
+
+@dataclass(frozen=True)
+class FactorSoftmax(Pass):
+    """`sum((e / total) * v)` becomes `sum(e * v) / total`, which needs no total until the end."""
+
+    name = "factor-softmax"
+    takes = "nest.compute"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for scores in computes_of(module):
+            if not (stages := _stages_from(scores)):
+                continue
+            mix, before = stages[-1], stages[-1].nest
+            for found in Contraction.orientations(before):
+                mix.nest = _factored(before, found)
+                if attention_from(scores):
+                    statistics.nodes_modified += mix.nest != before
+                    break
+                mix.nest = before
+
+
+def _factored(nest: Nest, product: Contraction) -> Nest:
+    def take_out(weight: Term) -> Term:
+        match weight:
+            case Apply(op="rounded", children=(inner,)):
+                return take_out(inner)
+            case Apply(op="mul" | "div", children=(a, b)) if b.axes.isdisjoint(product.depth):
+                return Apply(weight.op, (take_out(a), b))
+            case Apply(op="mul", children=(a, b)) if a.axes.isdisjoint(product.depth):
+                return Apply("mul", (take_out(b), a))
+            case _:
+                return term.reduce("sum", product.depth, Apply("mul", (weight, product.column)))
+
+    factored = take_out(product.row)
+    if not isinstance(factored, term.Reduce):
+        # A sum of nothing is zero, whatever its factor.
+        nothing = term.constant(0, factored.dtype)
+        factored = term.guard([volume(product.depth) - 1], factored, nothing)
+    return nest.replaced(lambda node: factored if node is product.reduction else None)
+
+
+def _stages_from(scores: ComputeOp) -> list[ComputeOp]:
+    """A contraction, the one next contraction that it leads to, and all that lies between."""
+    if not Contraction.match(scores.nest):
+        return []
+    stages, ends = [scores], list[ComputeOp]()
+    for op in stages:
+        consumers = consumers_of(op.result)
+        if len(stages) > MOST_STAGES or len(consumers) != op.result.uses.get_length():
+            return []
+        for consumer in consumers:
+            if consumer not in (*stages, *ends):
+                (ends if Contraction.match(consumer.nest) else stages).append(consumer)
+    block = scores.parent_block()
+    assert block is not None
+    if len(ends) != 1 or len(stages) == 1:
+        return []
+    return [*sorted(stages, key=block.get_operation_index), *ends]
+
+
+def attention_from(scores: ComputeOp) -> Group | None:
+    """The attention whose scores these are, with the rows that its stages share."""
+    if not (stages := _stages_from(scores)):
+        return None
+    group = Group.of(scores)
+    for op in stages[1:]:
+        reader = Group.of(op)
+        group = reader.joined(group, reader.rows_read_from(group))
+    return group if Attention.match(group.rows) else None

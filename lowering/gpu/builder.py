@@ -1,0 +1,154 @@
+"""Builds the body of a GPU kernel, from scalars, small arrays and barriers."""
+
+from collections.abc import Iterator
+from functools import lru_cache, reduce
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Region, SSAValue
+
+from fusec.dialects import index, kernel, scalar
+from fusec.dialects.index import Axis, Index, Monomial, Shape, at_most, nonnegative
+from fusec.dialects.kernel import GPU_INDEX, BufferType, Lanes, element_of
+from fusec.dtypes import DType
+from fusec.lowering.builder import Builder, Values
+from fusec.lowering.points import Place
+
+
+class GpuBuilder(Builder):
+    index_type = _index_tag = GPU_INDEX
+
+    def __init__(self, entry: Block, threads: int) -> None:
+        super().__init__(entry)
+        self.threads = threads
+        self.written: set[SSAValue] = set()
+        """The buffers whose loads stay where they are asked for."""
+        self._reach: dict[Monomial, int] = {}
+        self.thread = self.bind(self._index_op(kernel.ThreadOp, ()), threads, "thread")
+
+    # Indices
+
+    def apply(self, op: str, *operands: SSAValue) -> SSAValue:
+        if operands[-1].type is GPU_INDEX and not scalar.SCALAR_OPS[op].predicate:
+            return self._index_op(kernel.ApplyOp, operands, op=op)
+        return super().apply(op, *operands)
+
+    def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        if value.type is GPU_INDEX:
+            return self._pure(kernel.CastOp, (value,), Lanes(dtype))
+        return super().cast(value, dtype)
+
+    def bind(self, value: SSAValue, extent: Index, hint: str = "v") -> Axis:
+        if value.type is not GPU_INDEX:
+            value = self._index_op(kernel.CastOp, (value,))
+        if hint != "v" and not isinstance(value.owner, kernel.ConstantOp):
+            value.name_hint = value.name_hint or hint
+        return super().bind(value, extent, hint)
+
+    def name(self, expression: Index, extent: Index, hint: str) -> Index:
+        """An index below `extent`, as a variable: later expressions do not look into it."""
+        if isinstance(expression, int) or extent == 1:
+            return expression if isinstance(expression, int) else 0
+        return self.bind(self.index(expression), extent, hint)
+
+    def _build_index(self, expression: Index) -> SSAValue:
+        for monomial, coefficient in index.terms(_magnitude(expression)):
+            self._reach[monomial] = max(self._reach.get(monomial, 0), coefficient)
+        return super()._build_index(expression)
+
+    @property
+    def reach(self) -> Index:
+        """No index built so far is larger."""
+        return index.total(index.product(atoms) * n for atoms, n in self._reach.items())
+
+    def holds(self, nonnegative: Index) -> SSAValue:
+        """Written as people would: `i < n`, and not `n - i - 1 >= 0`."""
+        parts = index.terms(nonnegative + 1)
+        lower = index.total(index.product(atoms) * -n for atoms, n in parts if atoms and n < 0)
+        if lower == 0:
+            constant = sum(n for atoms, n in index.terms(nonnegative) if not atoms)
+            return self.apply("ge", self.index(nonnegative - constant), self.index(-constant))
+        return self.apply("lt", self.index(lower), self.index(nonnegative + 1 + lower))
+
+    # Memory
+
+    def array(self, space: str, dtype: DType, size: int, hint: str) -> SSAValue:
+        (array,) = self._here(kernel.ArrayOp.make((), BufferType(dtype), space=space, size=size))
+        array.name_hint = hint
+        self.written.add(array)
+        return array
+
+    def load(self, buffer: SSAValue, address: Values, width: int) -> SSAValue:
+        if buffer not in self.written:
+            return super().load(buffer, address, width)
+        return self._here(kernel.LoadOp.make((buffer, *address), Lanes(element_of(buffer)).type))[0]
+
+    def read(self, place: Place) -> SSAValue:
+        return self.load(place.buffer, (self.index(place.offset), self.index(1)), 1)
+
+    def write(self, value: SSAValue, place: Place) -> None:
+        self.store(value, place.buffer, (self.index(place.offset), self.index(1)))
+
+    def copy(self, source: Place, target: Place, width: int) -> None:
+        if width == 1:
+            self.write(self.read(source), target)
+            return
+        operands = (x for end in (source, target) for x in (end.buffer, self.index(end.offset)))
+        self._here(kernel.CopyOp.make(list(operands), width=width))
+
+    def fill(self, place: Place, size: int, value: float) -> None:
+        dtype = element_of(place.buffer)
+        number = self.constant(scalar.as_number(value, dtype), dtype)
+        for position in self.unrolled(size, "i"):
+            self.write(number, place.after(position))
+
+    def barrier(self, fence: str = "local") -> None:
+        self._here(kernel.BarrierOp.make((), fence=fence))
+
+    # Control flow
+
+    def unrolled(self, trips: int, hint: str) -> Iterator[Index]:
+        """A loop whose counter may index registers."""
+        return self.loop(trips, hint, unroll=trips)
+
+    def either(self, conditions: Shape, arms: tuple[bool, ...] = (True, False)) -> Iterator[bool]:
+        """For a `for` statement: its body is built for all conditions holding, and for not."""
+        undecided = [each for each in dict.fromkeys(conditions) if not nonnegative(each)]
+        if not undecided or any(at_most(each, -1) for each in undecided):
+            yield from (arm for arm in arms if arm == (not undecided))
+            return
+        condition = reduce(lambda a, b: self.apply("and", a, b), map(self.holds, undecided))
+        blocks = {True: Block(), False: Block()}
+        for arm in arms:
+            with self._inside(blocks[arm], len(self._scopes)):
+                yield arm
+        for block in blocks.values():
+            block.add_op(scf.YieldOp())
+        self._here(scf.IfOp(condition, [], Region(blocks[True]), Region(blocks[False])))
+
+    def when(self, *conditions: Index) -> Iterator[bool]:
+        """The body runs where each of the indices is zero or more."""
+        return self.either(conditions, (True,))
+
+
+@lru_cache(maxsize=8192)
+def _magnitude(expression: Index) -> Index:
+    """A polynomial in the named dimensions that bounds `expression` and its partial sums."""
+    match expression:
+        case int():
+            return abs(expression)
+        case index.Dim():
+            return expression
+        case Axis():
+            return _magnitude(expression.extent)
+        case index.Quotient(right=int(divisor)):
+            parts = index.terms(_magnitude(expression.left))
+            return index.total(index.product(atoms) * -(-n // divisor) for atoms, n in parts)
+        case index.Quotient():
+            return _magnitude(expression.left)
+        case index.Remainder():
+            return _magnitude(expression.right)
+        case index.Binary():
+            return _magnitude(expression.left) + _magnitude(expression.right)
+        case _:
+            parts = index.terms(expression)
+            return index.total(index.product(map(_magnitude, atoms)) * abs(n) for atoms, n in parts)

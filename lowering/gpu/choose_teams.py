@@ -1,0 +1,147 @@
+"""Chooses the teams of a map, a reduction or a sweep."""
+
+from dataclasses import replace
+
+from fusec.dialects.analysis import typical, volume
+from fusec.dialects.nest import AxesAttr, KernelOp
+from fusec.dialects.schedule import Teams
+from fusec.dialects.target import Target
+from fusec.dialects.term import Sweep, reads
+from fusec.lowering.gpu.accesses import (
+    accesses_of,
+    best_lanes,
+    in_order,
+    largest,
+    reordered,
+    store_of,
+)
+from fusec.lowering.gpu.limits import group_size, power_above, power_below
+from fusec.lowering.gpu.rows import HELD_ELEMENTS, IN_FLIGHT, divided_axes, own_axes
+from fusec.lowering.gpu.team import exchange_elements
+
+BUSY_THREADS = 2048
+"""For each core, to keep memory busy."""
+WARP = 32
+SHORT_ROW = 16
+"""A thread takes the whole of a shorter row: what its neighbours skip is then still in cache."""
+SMALL_WINDOW = 32
+LIKELY_LENGTH = 256
+"""Of a row with a named length."""
+WORTH_SPLITTING = 32
+"""In runs for each thread. Fewer take less time than a second launch."""
+
+
+def choose_teams(kernel: KernelOp, target: Target) -> Teams:
+    if isinstance(sweep := kernel.stages[0].nest.body, Sweep):
+        return _for_sweep(kernel, sweep, target)
+    along_rows = _order_axes(kernel)
+    shared, stages = kernel.axes.data, kernel.stages
+    longest = max(stages, key=lambda stage: typical(volume(divided_axes(stage)), LIKELY_LENGTH))
+    axes = divided_axes(longest)
+    accesses = [each for stage in stages for each in accesses_of(stage, kernel)]
+    lanes = (
+        best_lanes(accesses_of(longest, kernel), axes)
+        if along_rows
+        else best_lanes(accesses, shared)
+    )
+    length, rows = typical(volume(axes), LIKELY_LENGTH), typical(volume(shared))
+    threads, splittable = group_size(target), _is_splittable(kernel)
+    if along_rows:
+        runs = -(-length // lanes)
+        if len(stages) > 1 and threads * HELD_ELEMENTS < length <= 2 * threads * HELD_ELEMENTS:
+            threads = group_size(target, 2 * threads)
+        team = max(runs // IN_FLIGHT, min(runs, WARP // lanes), min(runs, _wanted(rows, target)))
+        if isinstance(volume(shared), int) and not isinstance(volume(axes), int):
+            team = max(team, _wanted(rows, target))
+        schedule = Teams(threads, min(threads, power_above(team)), lanes, along_rows=True)
+    else:
+        pieces = -(-rows // lanes)
+        slots = min(power_above(pieces), WARP if splittable else WARP // min(lanes, 4), threads)
+        team = min(_wanted(pieces, target), power_below(length // IN_FLIGHT))
+        if len(stages) > 1:
+            team = max(team, length * lanes // HELD_ELEMENTS)
+        team = min(threads // slots, power_above(team)) if length > SMALL_WINDOW else 1
+        schedule = Teams(threads, team, lanes)
+    while _local_bytes(kernel, schedule) > target.local_bytes:
+        if schedule.lanes == 1 or along_rows:
+            schedule = replace(schedule, team=1)
+        schedule = replace(schedule, lanes=max(1, schedule.lanes // 2))
+    return replace(schedule, chunk=_chunk(kernel, schedule, target)) if splittable else schedule
+
+
+def _wanted(rows: int, target: Target) -> int:
+    """The size of team that would keep the device busy."""
+    return max(1, target.threads * BUSY_THREADS // 2 // rows)
+
+
+def _order_axes(kernel: KernelOp) -> bool:
+    """Count each set of axes as memory lies, and tell whether it lies along the rows."""
+    stages, shared = kernel.stages, kernel.axes.data
+    for stage in stages:
+        accesses, own, reduced = accesses_of(stage, kernel), own_axes(stage), stage.nest.reduced
+        own = in_order(own, largest(accesses, own) or store_of(stage))
+        stage.nest = reordered(
+            stage.nest, shared + own, in_order(reduced, largest(accesses, reduced))
+        )
+    leads = [
+        (lead, divided_axes(stage))
+        for stage in stages
+        if (lead := largest(accesses_of(stage, kernel), divided_axes(stage)))
+    ]
+    if not leads:
+        return any(map(divided_axes, stages)) and not shared
+    lead, divided = max(leads, key=lambda each: each[0].bytes)
+    fastest = lead.fastest(divided + shared)
+    if not shared or (fastest in divided and fastest and typical(fastest.extent) >= SHORT_ROW):
+        return True
+    if lead.fastest(shared):
+        kernel.axes = AxesAttr(in_order(shared, lead))
+    return False
+
+
+def _is_splittable(kernel: KernelOp) -> bool:
+    stages = kernel.stages
+    reductions = [stage.nest.reduction for stage in stages if stage.nest.reduction]
+    if len(reductions) != 1 or any(map(own_axes, stages)):
+        return False
+    return not any(read.value.owner in stages for read in reads(reductions[0]))
+
+
+def _chunk(kernel: KernelOp, schedule: Teams, target: Target) -> int:
+    """Few tasks with much to do each are better cut up. A named length may be any length."""
+    rows, length = (
+        volume(kernel.axes.data),
+        volume(a for s in kernel.stages for a in s.nest.reduced),
+    )
+    step = schedule.team * (schedule.lanes if schedule.along_rows else 1)
+    tasks = -(-typical(rows) * step // (schedule.threads * schedule.lanes))
+    if tasks >= 2 * target.threads:
+        return 0
+    if not isinstance(length, int):
+        return step * 2 * WORTH_SPLITTING if isinstance(rows, int) or not schedule.along_rows else 0
+    if length < step * WORTH_SPLITTING:
+        return 0
+    parts = -(-target.threads * BUSY_THREADS // (tasks * schedule.threads))
+    chunk = max(power_above(length // parts), step * 2 * IN_FLIGHT)
+    return chunk if chunk < length else 0
+
+
+def _local_bytes(kernel: KernelOp, schedule: Teams) -> int:
+    combined = {
+        s.nest.reduction.dtype for s in kernel.stages if s.nest.reduction and not own_axes(s)
+    }
+    elements = sum(exchange_elements(schedule)) if schedule.team > 1 else 0
+    return elements * sum(dtype.bytes for dtype in combined)
+
+
+def _for_sweep(kernel: KernelOp, sweep: Sweep, target: Target) -> Teams:
+    (stage,), threads = kernel.stages, group_size(target)
+    length, lines = typical(sweep.line.extent, LIKELY_LENGTH), typical(volume(kernel.axes.data))
+    along = store_of(stage).fastest(stage.nest.axes) in (sweep.line, None)
+    if sweep.kind == "argsort":
+        return Teams(threads, min(threads, power_above(length // 2)), along_rows=True)
+    if sweep.kind == "scan" and along:
+        return Teams(threads, min(threads, power_above(length // 4)), 4, along_rows=True)
+    slots = 1 if along else min(WARP, power_above(lines), threads)
+    team = min(threads // slots, power_above(_wanted(lines, target)), power_below(length // 4))
+    return Teams(threads, team, along_rows=along)

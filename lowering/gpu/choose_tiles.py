@@ -1,0 +1,196 @@
+"""Chooses the tiles of a matrix product or an attention. Costs are in cycles of one core."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product as combinations
+from math import prod
+from typing import NamedTuple, TypeVar
+
+from fusec.dialects.analysis import typical, volume
+from fusec.dialects.index import Index
+from fusec.dialects.products import Attention, Product
+from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
+from fusec.dialects.target import Target
+from fusec.lowering.gpu.attention import local_elements
+from fusec.lowering.gpu.contraction import operand_elements
+from fusec.lowering.gpu.limits import power_above
+
+SIDES = 8, 16, 32, 64, 128, 256
+BLOCKS = (8, 8), (8, 4), (4, 8), (4, 4), (4, 2), (2, 4), (2, 2)
+"""The sums that one thread may keep."""
+DEPTHS = 8, 16, 32
+NAMED_EXTENTS = 24, 1024
+"""A schedule for named dimensions should do well at both."""
+
+WARP = 32
+WARPS_PER_CYCLE = 4
+CORE_REGISTERS = 65536
+CORE_BYTES_PER_CYCLE = 24
+MEMORY_LATENCY = 700
+LAUNCH_CYCLES = 4000
+
+Tiled = TypeVar("Tiled", LocalTiles, OnlineSoftmax)
+
+
+class Choice(NamedTuple):
+    schedule: LocalTiles | OnlineSoftmax | None
+    declined: tuple[str, ...]
+
+
+class Problem(NamedTuple):
+    batch: Index
+    rows: Index
+    columns: Index
+    depth: Index
+    element_bytes: int
+
+    @staticmethod
+    def of(product: Product) -> "Problem":
+        batch, rows, columns, depth = map(
+            volume, (product.batch, product.rows, product.columns, product.depth)
+        )
+        return Problem(batch, rows, columns, depth, product.reduction.dtype.bytes)
+
+
+def choose_tiles(product: Product, target: Target) -> Choice:
+    schedule, declined = _best_tiles(Problem.of(product), target)
+    return Choice(schedule and replace(schedule, across=product.columns[-1].name), declined)
+
+
+@lru_cache(maxsize=256)
+def _best_tiles(problem: Problem, target: Target) -> tuple[LocalTiles | None, tuple[str, ...]]:
+    named = not all(isinstance(size, int) for size in problem)
+    samples = [
+        [typical(size, extent) for size in problem]
+        for extent in (NAMED_EXTENTS if named else NAMED_EXTENTS[:1])
+    ]
+
+    def cost(option: tuple[LocalTiles, int]) -> float:
+        return prod(cycles(*option, sample, target) for sample in samples)
+
+    options = (
+        (tiles, chunk) for tiles in candidates() for chunk in _chunks(problem, tiles, target)
+    )
+    ranked = (replace(tiles, chunk=chunk) for tiles, chunk in sorted(options, key=cost))
+    return _first_that_fits(ranked, problem.element_bytes, target)
+
+
+@lru_cache
+def candidates() -> list[LocalTiles]:
+    shapes = combinations(SIDES, SIDES, DEPTHS, BLOCKS)
+    tiles = (LocalTiles("", *sizes, *block) for *sizes, block in shapes)
+    return [
+        each
+        for each in tiles
+        if 16 <= each.threads <= 256
+        and max(each.rows, each.columns) <= 8 * min(each.rows, each.columns)
+        # What a thread has fetched waits in its registers.
+        and (each.rows + each.columns) * each.depth <= 24 * each.threads
+    ]
+
+
+def _chunks(problem: Problem, tiles: LocalTiles, target: Target) -> Iterable[int]:
+    """Ways to split the depth. Partial sums take memory, so their number must be known."""
+    batch, rows, columns, depth, _ = problem
+    if not (isinstance(batch, int) and isinstance(rows, int) and isinstance(columns, int)):
+        return (0,)
+    tasks = batch * -(-rows // tiles.rows) * -(-columns // tiles.columns)
+    if tasks >= 4 * target.threads:
+        return (0,)
+    if not isinstance(depth, int):
+        return 0, 1024, 4096
+    steps = -(-depth // tiles.depth)
+    parts = (n for n in (2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128, 256) if steps >= 4 * n)
+    return 0, *(-(-steps // n) * tiles.depth for n in parts)
+
+
+def cycles(tiles: LocalTiles, chunk: int, sample: list[int], target: Target) -> float:
+    batch, rows, columns, depth, element_bytes = sample
+    parts = -(-depth // chunk) if chunk else 1
+    steps = -(-min(depth, chunk or depth) // tiles.depth)
+    tasks = batch * parts * -(-rows // tiles.rows) * -(-columns // tiles.columns)
+    queued = -(-tasks // target.threads)
+    resident = min(
+        queued, max(1, CORE_REGISTERS // (tiles.threads * _registers(tiles, element_bytes)))
+    )
+
+    sums, operands = (
+        tiles.thread_rows * tiles.thread_columns,
+        tiles.thread_rows + tiles.thread_columns,
+    )
+    fetched = (tiles.rows + tiles.columns) * tiles.depth
+    warps = -(-tiles.threads // WARP)
+    instructions = tiles.depth * (sums + operands * 1.25) + 4 * fetched / tiles.threads + 40
+    step = warps * instructions / WARPS_PER_CYCLE
+    step = max(step, fetched * element_bytes / CORE_BYTES_PER_CYCLE)
+    # Warps cover one another's waits, so a core with few of them idles.
+    step *= 1 + 2 / (resident * warps)
+    last = tiles.rows * tiles.columns * element_bytes / CORE_BYTES_PER_CYCLE
+    busy = queued * (steps * step + last)
+    waiting = -(-queued // resident) * (steps + 2) * MEMORY_LATENCY
+    partial_sums = 2 * parts * batch * rows * columns * element_bytes
+    second = LAUNCH_CYCLES + partial_sums / (CORE_BYTES_PER_CYCLE * target.threads) if chunk else 0
+    return LAUNCH_CYCLES + max(busy, waiting) + second
+
+
+def _registers(tiles: LocalTiles, element_bytes: int) -> int:
+    values = tiles.thread_rows * tiles.thread_columns + 2 * (
+        tiles.thread_rows + tiles.thread_columns
+    )
+    return values * max(1, element_bytes // 4) + 32
+
+
+def choose_attention(attention: Attention, target: Target) -> Choice:
+    first, second = Problem.of(attention.first), Problem.of(attention.second)
+    queries, keys, width = map(typical, (first.rows, first.columns, second.columns))
+    names = attention.first.columns[-1].name, attention.second.columns[-1].name
+
+    def options() -> Iterator[OnlineSoftmax]:
+        for rows, columns, depth, block in (
+            (64, 64, 16, 4),
+            (64, 32, 8, 4),
+            (32, 32, 8, 2),
+            (16, 16, 8, 2),
+            (8, 8, 8, 2),
+        ):
+            tasks = typical(first.batch) * -(-queries // rows)
+            if rows > 16 and (rows >= 2 * queries or columns >= 4 * keys):
+                continue
+            if rows > 32 and 2 * tasks <= target.threads:
+                continue
+            wide = columns // block
+            own = min(8, power_above(-(-width // wide)))
+            yield OnlineSoftmax(
+                LocalTiles(names[0], rows, columns, depth, block, block),
+                LocalTiles(names[1], rows, wide * own, 8, block, own),
+            )
+
+    return Choice(*_first_that_fits(options(), second.element_bytes, target))
+
+
+def _first_that_fits(
+    ranked: Iterable[Tiled], element_bytes: int, target: Target
+) -> tuple[Tiled | None, tuple[str, ...]]:
+    """With the reason against the best schedule that each limit rules out."""
+    declined: dict[str, str] = {}
+    for schedule in ranked:
+        if isinstance(schedule, LocalTiles):
+            tiles = schedule
+            local = sum(operand_elements(side, tiles.depth) for side in (tiles.rows, tiles.columns))
+        else:
+            tiles, local = schedule.scores, local_elements(schedule)
+        needs = {
+            "threads in a group": (schedule.threads, target.group_threads),
+            "bytes of local memory": (local * element_bytes, target.local_bytes),
+            "registers": (_registers(tiles, element_bytes), target.registers),
+        }
+        lacking = next((what for what, (need, has) in needs.items() if need > has), None)
+        if lacking is None:
+            return schedule, tuple(declined.values())
+        need, has = needs[lacking]
+        name = f"{tiles.rows}x{tiles.columns}x{tiles.depth}"
+        declined.setdefault(
+            lacking, f"a tile of {name} needs {need} {lacking}, and there are {has}"
+        )
+    return None, tuple(declined.values())

@@ -1,0 +1,90 @@
+"""Mends the reads in which neighbouring threads would be far apart."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusec.dialects import term
+from fusec.dialects.analysis import kernels_of, offset, typical
+from fusec.dialects.index import stride
+from fusec.dialects.nest import ComputeOp, KernelOp
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.schedule import Teams, Transposing
+from fusec.dialects.target import Target
+from fusec.dialects.term import Axes, Term
+from fusec.lowering.gpu.accesses import largest, reads_of
+from fusec.lowering.gpu.limits import power_above
+from fusec.lowering.gpu.map_threads import choose_fetches, products_of
+from fusec.lowering.gpu.rows import divided_axes, own_axes
+from fusec.lowering.gpu.transposing import tile_elements, turned_reads
+from fusec.lowering.weights import Packer, can_pack, erase_unused_weights
+
+SHORTEST_TURN = 8
+"""With a shorter side, the cache does as well as a tile."""
+
+
+@dataclass(frozen=True)
+class Coalesce(Pass):
+    """A weight is copied into the order of its reads. A map transposes through local memory."""
+
+    name = "coalesce"
+    takes = "nest.kernel"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        packer = Packer(compilation)
+        for kernel in kernels_of(module):
+            before = kernel.structure()
+            for stage, product in products_of(kernel):
+                for operand, side in (
+                    (product.left, product.rows),
+                    (product.right, product.columns),
+                ):
+                    _pack(packer, stage, operand, product.batch + product.depth + side)
+            choose_fetches(kernel)
+            if isinstance(schedule := kernel.schedule, Teams):
+                for stage in kernel.stages:
+                    shared, divided = kernel.axes.data, divided_axes(stage)
+                    serial = stage.nest.reduced if own_axes(stage) else ()
+                    axes = (
+                        (shared + serial + divided)
+                        if schedule.along_rows
+                        else (serial + divided + shared)
+                    )
+                    _pack(packer, stage, stage.nest.body, axes)
+                kernel.schedule = _transposing(kernel, schedule, compilation.target) or schedule
+            statistics.nodes_modified += kernel.structure() != before
+        statistics.nodes_removed += erase_unused_weights(module)
+
+
+def _pack(packer: Packer, stage: ComputeOp, root: Term, axes: Axes) -> None:
+    """`axes` are in the order in which threads count them."""
+    packed: dict[Term, Term] = {
+        read: packer.in_order(read, axes)
+        for read in (term.reads(root) if axes and not isinstance(root, term.Sweep) else ())
+        if stride(offset(read), axes[-1]) not in (0, 1) and can_pack(read, axes)
+    }
+    stage.nest = stage.nest.replaced(packed.get)
+
+
+def _transposing(kernel: KernelOp, teams: Teams, target: Target) -> Transposing | None:
+    stages, axes = kernel.stages, kernel.axes.data
+    if (
+        len(axes) < 2
+        or any(map(divided_axes, stages))
+        or isinstance(stages[0].nest.body, term.Sweep)
+    ):
+        return None
+    stored = axes[-1]
+    reads = (each for stage in stages for each in reads_of(stage.nest.body, stages))
+    lead = largest((each for each in reads if each.fastest(axes) is not stored), (stored,))
+    turned = lead and lead.fastest(axes)
+    if not turned or not (found := turned_reads(stages, turned, stored)):
+        return None
+    shorter = min(typical(turned.extent), typical(stored.extent))
+    size = min(64, power_above(shorter))
+    while sum(tile_elements(size) * read.dtype.bytes for read in found) > target.local_bytes // 2:
+        size //= 2
+    if min(size, shorter) < SHORTEST_TURN:
+        return None
+    lanes = 4 if all(axis.extent % 4 == 0 for axis in (turned, stored)) else 1
+    return Transposing(min(teams.threads, size * size // lanes), turned.name, size, lanes)

@@ -1,0 +1,185 @@
+"""The skeleton for matrix products, and so for every convolution.
+
+Tiles of both operands pass through local memory, in two buffers: one is multiplied while the loads
+for the other are in flight. Each thread keeps a block of sums in registers.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fusec.dialects.analysis import volume
+from fusec.dialects.index import Index, ceil_div
+from fusec.dialects.products import Product
+from fusec.dialects.schedule import Fetch, LocalTiles
+from fusec.dialects.term import Term
+from fusec.lowering.gpu.frame import Frame
+from fusec.lowering.gpu.runs import Run
+from fusec.lowering.gpu.staging import Side, Staging
+from fusec.lowering.points import Place
+
+STRIP = 4
+"""A thread's rows, and its columns, come in strips that one access to local memory can read."""
+WARP_COLUMNS, WARP_ROWS = 8, 4
+"""Thirty-two neighbouring threads form a block of this shape, which needs the fewest operands."""
+
+
+def pitch(size: int) -> int:
+    """A tile lies depth by depth. The padding spreads transposing stores over the banks."""
+    return size + STRIP
+
+
+def operand_elements(size: int, depth: int) -> int:
+    return 2 * depth * pitch(size)
+
+
+def lower_contraction(frame: Frame, schedule: LocalTiles) -> None:
+    stages = frame.kernel.stages
+    nest = next(stage.nest for stage in stages if stage.nest.reduction)
+    product = Product.across(nest, schedule.across)
+    assert product is not None
+    batch, down, across = frame.grid(
+        batch=volume(product.batch),
+        tile_row=ceil_div(volume(product.rows), schedule.rows),
+        tile_column=ceil_div(volume(product.columns), schedule.columns),
+    )
+    tile = Tile(frame, schedule, product, Run().at(product.batch, batch), down)
+    sums = tile.zeros("sums")
+    tile.multiply(sums, across, 0, ceil_div(volume(product.depth), schedule.depth))
+    for run, own in tile.results(across):
+        frame.finish(stages, run, {product.reduction: sums.after(own + run.lane)})
+
+
+class Strips(NamedTuple):
+    """A thread's `count` positions along one side of a tile."""
+
+    size: int
+    count: int
+    thread: Index
+
+    @property
+    def width(self) -> int:
+        return min(STRIP, self.count)
+
+    @property
+    def strips(self) -> int:
+        return self.count // self.width
+
+    def piece(self, strip: Index) -> Index:
+        """Where a strip lies, counted in strips."""
+        return strip * (self.size // self.count) + self.thread
+
+    def position(self, own: Index) -> Index:
+        return self.piece(own // self.width) * self.width + own % self.width
+
+
+class Tile:
+    """The part of a product that the running task computes."""
+
+    def __init__(
+        self, frame: Frame, schedule: LocalTiles, product: Product, start: Run, down: Index
+    ) -> None:
+        self.frame, self.builder, self.schedule = frame, frame.builder, schedule
+        self.product, self.start, self.down = product, start, down
+        high = schedule.rows // schedule.thread_rows
+        wide = schedule.columns // schedule.thread_columns
+        thread = self.builder.thread
+        row, column = thread // wide, thread % wide
+        if wide > WARP_COLUMNS and high >= WARP_ROWS:
+            warp, warps = thread // (WARP_COLUMNS * WARP_ROWS), wide // WARP_COLUMNS
+            row = warp // warps * WARP_ROWS + thread // WARP_COLUMNS % WARP_ROWS
+            column = warp % warps * WARP_COLUMNS + thread % WARP_COLUMNS
+        row = self.builder.name(row, high, "thread_row")
+        column = self.builder.name(column, wide, "thread_column")
+        self.rows = Strips(schedule.rows, schedule.thread_rows, row)
+        self.columns = Strips(schedule.columns, schedule.thread_columns, column)
+
+    def zeros(self, hint: str) -> Place:
+        """Registers for this thread's block, row by row."""
+        size = self.rows.count * self.columns.count
+        block = Place(self.builder.array("private", self.product.reduction.dtype, size, hint), 0)
+        self.builder.fill(block, size, 0)
+        return block
+
+    def results(self, across: Index) -> Iterator[tuple[Run, Index]]:
+        """For a `for` statement: each run of this thread's block, and its offset in the block."""
+        rows, columns = self.rows, self.columns
+        for row in self.builder.unrolled(rows.count, "i"):
+            run = self.start.at(self.product.rows, self.down * rows.size + rows.position(row))
+            for strip in self.builder.unrolled(columns.strips, "j"):
+                piece = across * (columns.size // columns.width) + columns.piece(strip)
+                own = row * columns.count + strip * columns.width
+                yield run.at(self.product.columns, piece, columns.width), own
+
+    def multiply(
+        self, sums: Place, across: Index, first: Index, steps: Index, left: Place | None = None
+    ) -> None:
+        """Add up `steps` tiles along the depth. `left` is all of that operand, if it is at hand."""
+        builder, product, schedule = self.builder, self.product, self.schedule
+        depth, dtype = schedule.depth, product.reduction.dtype
+        staged = [(product.right, Side(product.columns, schedule.columns, across), schedule.right)]
+        if left is None:
+            staged.insert(
+                0, (product.left, Side(product.rows, schedule.rows, self.down), schedule.left)
+            )
+        arrays = [
+            builder.array("local", dtype, operand_elements(side.size, depth), hint)
+            for (_, side, _), hint in zip(staged, ("left", "right")[-len(staged) :], strict=True)
+        ]
+
+        def buffers(step: Index) -> list[Place]:
+            return [
+                Place(array, step % 2 * depth * pitch(side.size))
+                for array, (_, side, _) in zip(arrays, staged, strict=True)
+            ]
+
+        for turn in builder.loop(steps + 1, "step"):
+            # Only the branches below use it, and they run while it is in range.
+            step = builder.name(turn, steps, "step")
+            along = Side(product.depth, depth, first + step)
+            loads = [self._staging(*operand, along) for operand in staged]
+            for _ in builder.when(steps - 1 - turn):
+                for each in loads:
+                    each.load()
+            for _ in builder.when(turn - 1):
+                resident = (
+                    [] if left is None else [left.after((turn - 1) * depth * pitch(schedule.rows))]
+                )
+                self._multiply_tiles(sums, *resident, *buffers(turn + 1))
+            for _ in builder.when(steps - 1 - turn):
+                for each, tile, (_, side, fetch) in zip(loads, buffers(turn), staged, strict=True):
+                    _store(each, tile, pitch(side.size), fetch)
+            builder.barrier()
+
+    def _staging(self, root: Term, side: Side, fetch: Fetch, along: Side) -> Staging:
+        sides = (side, along) if fetch.along_depth else (along, side)
+        return Staging(self.frame, root, self.start, *sides, fetch.lanes)
+
+    def gather(self, strips: Strips, memory: Place, hint: str) -> Place:
+        """This thread's positions, from a row of a tile."""
+        own = Place(self.builder.array("private", memory.dtype, strips.count, hint), 0)
+        run = Run(width=strips.width)
+        for strip in range(strips.strips):
+            source = memory.after(strips.piece(strip) * strips.width + run.lane)
+            run.load(self.builder, source, own.after(strip * strips.width))
+        return own
+
+    def _multiply_tiles(self, sums: Place, left: Place, right: Place) -> None:
+        builder, rows, columns = self.builder, self.rows, self.columns
+        for k in builder.unrolled(self.schedule.depth, "k"):
+            a = self.gather(rows, left.after(k * pitch(rows.size)), "a")
+            b = self.gather(columns, right.after(k * pitch(columns.size)), "b")
+            for i in builder.unrolled(rows.count, "i"):
+                for j in builder.unrolled(columns.count, "j"):
+                    own = sums.after(i * columns.count + j)
+                    x, y, total = map(builder.read, (a.after(i), b.after(j), own))
+                    if sums.dtype.is_float:
+                        builder.write(builder.apply("fma", x, y, total), own)
+                    else:
+                        builder.write(builder.apply("add", total, builder.apply("mul", x, y)), own)
+
+
+def _store(staging: Staging, tile: Place, pitch: int, fetch: Fetch) -> None:
+    if fetch.along_depth:
+        staging.store(lambda position, k: tile.after(k * pitch + position))
+    else:
+        staging.store(lambda k, position: tile.after(k * pitch + position))

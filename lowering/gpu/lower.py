@@ -1,0 +1,46 @@
+"""Lowers a scheduled `nest.kernel` through the skeleton that its schedule names."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Region
+
+from fusec.dialects.attributes import Int
+from fusec.dialects.base import check
+from fusec.dialects.nest import KernelOp
+from fusec.dialects.schedule import LocalTiles, OnlineSoftmax, Teams, Transposing
+from fusec.dialects.term import Sweep
+from fusec.lowering.gpu.attention import lower_attention
+from fusec.lowering.gpu.contraction import lower_contraction
+from fusec.lowering.gpu.frame import Frame
+from fusec.lowering.gpu.rows import lower_rows
+from fusec.lowering.gpu.sweeps import lower_sweep
+from fusec.lowering.gpu.transposing import lower_transposing
+from fusec.lowering.launches import Lowered, Lowering
+
+
+@dataclass(frozen=True)
+class LowerToGpu(Lowering):
+    name = "lower-to-gpu"
+
+    def lower(self, kernel: KernelOp, symbol: str) -> Lowered:
+        schedule = kernel.schedule
+        scheduled = isinstance(schedule, Teams | Transposing | LocalTiles | OnlineSoftmax)
+        check(scheduled, "map-threads runs before a kernel is lowered")
+        assert isinstance(schedule, Teams | Transposing | LocalTiles | OnlineSoftmax)
+        frame = Frame(kernel, schedule.threads)
+        match schedule:
+            case Teams() if isinstance(kernel.stages[0].nest.body, Sweep):
+                lower_sweep(frame, schedule)
+            case Teams():
+                lower_rows(frame, schedule)
+            case Transposing():
+                lower_transposing(frame, schedule)
+            case LocalTiles():
+                lower_contraction(frame, schedule)
+            case OnlineSoftmax():
+                lower_attention(frame, schedule)
+        frame.entry.add_op(ReturnOp())
+        function = FuncOp(symbol, (frame.entry.arg_types, ()), Region(frame.entry))
+        function.attributes["threads"] = Int(schedule.threads)
+        return Lowered(function, frame.tasks, 0, frame.temporaries, frame.builder.reach)

@@ -1,0 +1,107 @@
+"""Gives each kernel its algorithm, its tiles, and a thread for each element."""
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusec.dialects.analysis import is_constant, kernels_of
+from fusec.dialects.attributes import Texts
+from fusec.dialects.nest import ComputeOp, KernelOp
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.products import Attention, Product
+from fusec.dialects.schedule import Fetch, LocalTiles, OnlineSoftmax
+from fusec.dialects.target import Target
+from fusec.dialects.term import Axes, Term
+from fusec.lowering.gpu.accesses import (
+    best_lanes,
+    in_order,
+    largest,
+    reads_of,
+    reordered,
+    store_of,
+)
+from fusec.lowering.gpu.choose_teams import choose_teams
+from fusec.lowering.gpu.choose_tiles import Choice, choose_attention, choose_tiles
+from fusec.lowering.gpu.rows import own_axes
+
+
+@dataclass(frozen=True)
+class MapThreads(Pass):
+    name = "map-threads"
+    takes = "nest.kernel"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for kernel in kernels_of(module):
+            map_threads(kernel, compilation.target)
+            statistics.nodes_modified += 1
+
+
+def map_threads(kernel: KernelOp, target: Target) -> None:
+    """Teams can run any kernel, so they take what the tiled algorithms decline."""
+    schedule, declined = Choice(None, ())
+    if attention := Attention.of(kernel):
+        schedule, declined = choose_attention(attention, target)
+    elif (stage := lone_reduction(kernel)) and (product := Product.match(stage.nest)):
+        schedule, declined = choose_tiles(_arranged(stage, product), target)
+    kernel.schedule = schedule or choose_teams(kernel, target)
+    kernel.declined = Texts(declined) if declined else None
+    choose_fetches(kernel)
+
+
+def lone_reduction(kernel: KernelOp) -> ComputeOp | None:
+    """The one stage that reduces, if the others are only more of its epilogue."""
+    found = [stage for stage in kernel.stages if stage.nest.reduction]
+    return found[0] if len(found) == 1 and not any(map(own_axes, kernel.stages)) else None
+
+
+def _arranged(stage: ComputeOp, product: Product) -> Product:
+    """Let the columns follow the result in memory, and the rows and the depth the operands."""
+    store, nest = store_of(stage), stage.nest
+    if (fastest := store.fastest(product.rows + product.columns)) in product.rows:
+        product = Product.across(nest, fastest.name) or product
+    operands = sorted((product.left, product.right), key=is_constant)
+    variable = [each for each in operands if not is_constant(each)] or operands
+    depth = in_order(
+        product.depth, largest((x for each in variable for x in reads_of(each)), product.depth)
+    )
+    rows = in_order(product.rows, largest(reads_of(product.left), product.rows))
+    columns = in_order(product.columns, store)
+    stage.nest = reordered(nest, product.batch + rows + columns, depth)
+    arranged = Product.across(stage.nest, columns[-1].name)
+    assert arranged is not None
+    return arranged
+
+
+def products_of(kernel: KernelOp) -> list[tuple[ComputeOp, Product]]:
+    """Those that its schedule multiplies in tiles."""
+    schedule = kernel.schedule
+    if isinstance(schedule, OnlineSoftmax) and (found := Attention.of(kernel)):
+        return [(found.scores, found.first), (found.mix, found.second)]
+    stage = lone_reduction(kernel)
+    product = (
+        isinstance(schedule, LocalTiles) and stage and Product.across(stage.nest, schedule.across)
+    )
+    return [(stage, product)] if stage and product else []
+
+
+def choose_fetches(kernel: KernelOp) -> None:
+    schedule, products = kernel.schedule, [product for _, product in products_of(kernel)]
+    if isinstance(schedule, LocalTiles):
+        kernel.schedule = _with_fetches(schedule, products[0])
+    elif isinstance(schedule, OnlineSoftmax):
+        mix = replace(_with_fetches(schedule.mix, products[1]), left=Fetch())
+        kernel.schedule = OnlineSoftmax(_with_fetches(schedule.scores, products[0]), mix)
+
+
+def _with_fetches(tiles: LocalTiles, product: Product) -> LocalTiles:
+    def fetch(operand: Term, side: Axes, size: int) -> Fetch:
+        reads = reads_of(operand)
+        lead = largest(reads)
+        along_depth = lead is not None and lead.step(product.depth[-1]) < lead.step(side[-1])
+        axes, length = (product.depth, tiles.depth) if along_depth else (side, size)
+        # Narrower runs are better than idle threads.
+        most = max(1, min(length, size * tiles.depth // tiles.threads))
+        return Fetch(best_lanes(reads, axes, min(most, 8)), along_depth)
+
+    left = fetch(product.left, product.rows, tiles.rows)
+    return replace(tiles, left=left, right=fetch(product.right, product.columns, tiles.columns))

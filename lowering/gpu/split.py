@@ -1,0 +1,68 @@
+"""Carries out the splits that schedules ask for, so that a small result can still fill the GPU."""
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from fusec.dialects import scalar, term
+from fusec.dialects.analysis import kernels_of, volume
+from fusec.dialects.attributes import Tensor
+from fusec.dialects.index import Axis, ceil_div, unflatten
+from fusec.dialects.nest import ComputeOp, KernelOp, Nest
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.schedule import LocalTiles, Teams
+from fusec.dialects.target import Target
+from fusec.dialects.term import Apply, Change, Read, Term
+from fusec.lowering.gpu.choose_teams import choose_teams
+from fusec.lowering.gpu.map_threads import lone_reduction
+
+
+@dataclass(frozen=True)
+class SplitDepth(Pass):
+    """One kernel reduces the parts. A second combines them in order, and has the epilogue."""
+
+    name = "split-depth"
+    takes = "nest.kernel"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        for kernel in kernels_of(module):
+            schedule, stage = kernel.schedule, lone_reduction(kernel)
+            if stage and isinstance(schedule, Teams | LocalTiles) and schedule.chunk:
+                _split(kernel, stage, schedule, compilation.target)
+                statistics.nodes_modified += 1
+
+
+def _split(
+    kernel: KernelOp, stage: ComputeOp, schedule: Teams | LocalTiles, target: Target
+) -> None:
+    nest, reduction = stage.nest, stage.nest.reduction
+    assert reduction is not None
+    length, tiled = volume(reduction.binds), isinstance(schedule, LocalTiles)
+    number = max((int(axis.name[1:]) + 1 for axis in kernel.axes.data), default=0)
+    part, step = Axis(f"r{number}", ceil_div(length, schedule.chunk)), Axis("k0", schedule.chunk)
+    position = part * schedule.chunk + step
+    digits = unflatten(position, [axis.extent for axis in reduction.binds])
+    change = Change(dict(zip(reduction.binds, digits, strict=True)), {})
+    nothing = term.constant(scalar.identity(reduction.kind, reduction.dtype), reduction.dtype)
+
+    def in_part(root: Term) -> Term:
+        return term.guard([length - 1 - position], change.of_term(root), nothing)
+
+    body = reduction.body
+    body = Apply("mul", tuple(map(in_part, body.children))) if tiled else in_part(body)
+    axes = (part, *(nest.axes if tiled else kernel.axes.data))
+    parts = ComputeOp.of(
+        Nest(axes, axes, term.reduce(reduction.kind, (step,), body)),
+        Tensor(reduction.dtype, tuple(axis.extent for axis in axes)),
+        stage.location,
+    )
+    first = KernelOp.of(axes, [parts], [parts.result])
+    first.schedule, first.declined = replace(schedule, chunk=0), kernel.declined
+    first.results[0].name_hint = parts.result.name_hint = "parts"
+    Rewriter.insert_op(first, InsertPoint.before(kernel))
+
+    each = Axis("k0", part.extent)
+    combined = term.reduce(reduction.kind, (each,), Read(first.results[0], (each, *axes[1:])))
+    stage.nest = nest.replaced(lambda node: combined if node is reduction else None).canonical()
+    kernel.schedule, kernel.declined = replace(choose_teams(kernel, target), chunk=0), None

@@ -1,0 +1,82 @@
+"""Replaces each scheduled `nest.kernel` by a function and a launch. Equal kernels share code."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from fusec.dialects.analysis import kernels_of, work
+from fusec.dialects.attributes import Size, Tensor, tensor_of
+from fusec.dialects.base import merge_locations
+from fusec.dialects.graph import model_of
+from fusec.dialects.index import Index, total
+from fusec.dialects.kernel import AllocOp, BufferType, LaunchOp
+from fusec.dialects.nest import KernelOp
+from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.lowering.patterns import pattern_of
+
+
+class Lowered(NamedTuple):
+    function: FuncOp
+    tasks: Index
+    scratch: Index = 0
+    temporaries: Sequence[Tensor] = ()
+    """Tensors of its own, which the function takes after its outputs."""
+    reach: Index | None = None
+
+
+@dataclass(frozen=True)
+class Lowering(Pass):
+    takes = "nest.kernel"
+
+    @abstractmethod
+    def lower(self, kernel: KernelOp, symbol: str) -> Lowered: ...
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        model = model_of(module)
+        lowered: dict[Hashable, Lowered] = {}
+        for kernel in kernels_of(module):
+            key, pattern = kernel.structure(), pattern_of(kernel)
+            if key in lowered:
+                statistics.nodes_removed += 1
+            else:
+                symbol = f"{pattern.replace(' ', '_')}_{len(lowered)}"
+                lowered[key] = self.lower(kernel, symbol + "_" * (symbol == model.sym_name.data))
+                Rewriter.insert_op(lowered[key].function, InsertPoint.before(model))
+            _launch(kernel, lowered[key], pattern)
+            statistics.nodes_modified += 1
+
+
+def entry_for(tensors: Sequence[SSAValue]) -> Block:
+    """An empty body that takes a buffer for each tensor."""
+    entry = Block(arg_types=[BufferType(tensor_of(value).dtype) for value in tensors])
+    for argument, value in zip(entry.args, tensors, strict=True):
+        argument.name_hint = value.name_hint
+    return entry
+
+
+def _launch(kernel: KernelOp, lowered: Lowered, pattern: str) -> None:
+    stages = kernel.stages
+    written = [*map(tensor_of, kernel.results), *lowered.temporaries]
+    allocations = [AllocOp.of((), tensor) for tensor in written]
+    outputs = [allocation.result for allocation in allocations]
+    staged = (stage.tensor for stage in stages if stage.result not in kernel.yielded)
+    kept = (tensor.bytes for tensor in staged if tensor not in lowered.temporaries)
+    launch = LaunchOp.make(
+        [*kernel.inputs, *outputs],
+        kernel=lowered.function.sym_name.data,
+        writes=len(outputs),
+        tasks=lowered.tasks,
+        scratch=lowered.scratch,
+        pattern=pattern,
+        work=total(work(stage.nest) for stage in stages),
+        saved=total([*kept, *(stage.saved.data for stage in stages)]),
+    )
+    launch.reach = None if lowered.reach is None else Size(lowered.reach)
+    launch.location = merge_locations(stage.location for stage in stages)
+    Rewriter.replace_op(kernel, [*allocations, launch], outputs[: len(kernel.results)])

@@ -1,0 +1,83 @@
+"""Copies of weights, laid out at compile time in the order that a kernel reads them."""
+
+from math import prod
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from fusec.dialects import index
+from fusec.dialects.analysis import is_weight
+from fusec.dialects.attributes import Tensor
+from fusec.dialects.graph import WeightOp, model_of
+from fusec.dialects.index import Axis, Index, Shape, substitute, symbols
+from fusec.dialects.passes import Compilation
+from fusec.dialects.scalar import SCALAR_OPS
+from fusec.dialects.term import Axes, Read
+from fusec.dtypes import Array
+
+MOST_GROWTH = 4
+"""A window reads each element many times. Such a read is not worth laying out."""
+
+
+class Packer:
+    def __init__(self, compilation: Compilation) -> None:
+        self.compilation = compilation
+        self.packed: dict[tuple[SSAValue, Shape, Axes], SSAValue] = {}
+
+    def in_order(self, read: Read, axes: Axes) -> Read:
+        """The same elements from a copy that has one dimension for each of these axes it uses."""
+        own = tuple(axis for axis in axes if axis in read.axes)
+        return Read(self.copy(read, own, {}), own)
+
+    def copy(self, read: Read, dims: Axes, values: dict[Axis, Index]) -> SSAValue:
+        """A weight that holds, at each point of `dims`, what `read` finds there."""
+        plain = {axis: Axis(f"d{number}", axis.extent) for number, axis in enumerate(dims)}
+        indices = tuple(substitute(substitute(each, values), plain) for each in read.indices)
+        key = read.value, indices, tuple(plain.values())
+        if key not in self.packed:
+            weight = read.value.owner
+            assert isinstance(weight, WeightOp)
+            name, shape = f"{weight.key.data}.packed", tuple(axis.extent for axis in dims)
+            if (data := self.compilation.weights.get(weight.key.data)) is not None:
+                name = self.compilation.add_weight(name, _gather(data, indices, key[2]))
+            copy = WeightOp.of((), Tensor(read.dtype, shape), key=name)
+            copy.result.name_hint, copy.location = weight.result.name_hint, weight.location
+            Rewriter.insert_op(copy, InsertPoint.after(weight))
+            self.packed[key] = copy.result
+        return self.packed[key]
+
+
+def can_pack(read: Read, axes: Axes) -> bool:
+    used = {symbol for each in read.indices for symbol in symbols(each)}
+    extents = [axis.extent for axis in read.axes]
+    if not (is_weight(read) and used <= set(axes) and all(isinstance(n, int) for n in extents)):
+        return False
+    return index.at_most(index.product(extents), MOST_GROWTH * read.tensor.size)
+
+
+def erase_unused_weights(module: ModuleOp) -> int:
+    unused = [
+        op for op in model_of(module).body.ops if isinstance(op, WeightOp) and not op.result.uses
+    ]
+    for op in unused:
+        Rewriter.erase_op(op)
+    return len(unused)
+
+
+def _gather(data: Array, indices: Shape, dims: Axes) -> Array:
+    shape = [index.estimate(axis.extent) for axis in dims]
+    grids = dict(zip(dims, np.indices(shape, sparse=True), strict=True))
+
+    def on_grid(expression: Index) -> Array:
+        if isinstance(expression, Axis):
+            return grids[expression]
+        if isinstance(expression, index.Binary):
+            return SCALAR_OPS[expression.op].numpy(*map(on_grid, expression.operands))
+        parts = (prod(map(on_grid, atoms), start=n) for atoms, n in index.terms(expression))
+        return np.asarray(sum(parts))
+
+    # Padding, and places that a guard excludes, get the nearest element: it is never used.
+    inside = [np.clip(on_grid(each), 0, n - 1) for each, n in zip(indices, data.shape, strict=True)]
+    return np.ascontiguousarray(np.broadcast_to(data[tuple(inside)], shape))
