@@ -2,8 +2,6 @@
 
 import argparse
 import sys
-from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +12,7 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from fusec.compiler.weights import open_weights
 from fusec.dialects.graph import WeightOp
-from fusec.dialects.passes import Compilation, Pass
+from fusec.dialects.passes import Compilation
 from fusec.dialects.registry import DIALECTS
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
@@ -23,23 +21,7 @@ from fusec.lowering.gpu.limits import GPUS
 from fusec.lowering.llvm.chips import ARCHITECTURES, find_chip
 from fusec.pipeline import pass_types
 
-
-def _gpu_pass_types() -> list[type[Pass]]:
-    """Those of the GPU's passes that can be imported."""
-    found: list[type[Pass]] = []
-    for module, name in (
-        ("compiler.nest_passes.softmax", "FactorSoftmax"),
-        ("lowering.gpu.map_threads", "MapThreads"),
-        ("lowering.gpu.coalesce", "Coalesce"),
-        ("lowering.gpu.lower", "LowerToGpu"),
-        ("lowering.gpu.merge", "MergeLaunches"),
-    ):
-        with suppress(ModuleNotFoundError):
-            found.append(getattr(import_module(f"fusec.{module}"), name))
-    return found
-
-
-PASSES = (*pass_types(gpu=False), *_gpu_pass_types())
+PASSES = tuple(dict.fromkeys((*pass_types(gpu=False), *pass_types(gpu=True))))
 
 
 class _Parser(Parser):

@@ -102,3 +102,14 @@ def test_parse_and_load_check_their_arguments(tmp_path):
     artifact.write(plans.identity("f32"), path := tmp_path / "model.fgx")
     with pytest.raises(FusecError, match="there is no device 'gpu'"):
         fusec.load(path, device="gpu")
+
+
+@pytest.mark.parametrize("arch", [None, "portable"])
+def test_opencl_compiles_runs_and_is_saved(tmp_path, arch):
+    w = W.copy()
+    executable = fusec.compile(fusec.parse(TEXT), "opencl", arch, weights={"w": w})
+    w[...] = 0
+    executable.save(tmp_path / "s.fgx")
+    for each in (executable, fusec.load(tmp_path / "s.fgx")):
+        assert each.kernels[0].platform == "opencl"
+        assert_array_equal(each(each.to_device(X), X > 1).numpy(), np.where(X > 1, X * W, 0))
