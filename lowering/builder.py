@@ -77,7 +77,7 @@ class Builder:
     ) -> SSAValue:
         return self._once(op_type, operands, lanes.type, tag=lanes, **values)
 
-    def _here(self, op: Operation) -> Values:
+    def append(self, op: Operation) -> Values:
         self._scopes[-1].block.add_op(op)
         self._depths.update(dict.fromkeys(op.results, len(self._scopes) - 1))
         return op.results
@@ -226,10 +226,10 @@ class Builder:
         )
 
     def store(self, value: SSAValue, buffer: SSAValue, address: Values) -> None:
-        self._here(kernel.StoreOp.make((value, buffer, *address)))
+        self.append(kernel.StoreOp.make((value, buffer, *address)))
 
     def prefetch(self, buffer: SSAValue, offset: SSAValue) -> None:
-        self._here(kernel.PrefetchOp.make((buffer, offset)))
+        self.append(kernel.PrefetchOp.make((buffer, offset)))
 
     def fail_if(self, condition: SSAValue, message: str) -> None:
         scope = self._scopes[max(self._scopes[-1].floor, self._depth(condition))]
@@ -284,7 +284,7 @@ class Builder:
             loop.attributes["unroll"] = Int(unroll)
         if outline:
             loop.attributes["outline"] = UnitAttr()
-        return self._here(loop)
+        return self.append(loop)
 
     def branch(
         self, condition: SSAValue, then: Callable[[], Values], otherwise: Callable[[], Values]
@@ -296,4 +296,4 @@ class Builder:
             with self._inside(block, len(self._scopes)):
                 block.add_op(scf.YieldOp(*(results := arm())))
             regions.append(Region(block))
-        return self._here(scf.IfOp(condition, [x.type for x in results], regions[0], regions[1]))
+        return self.append(scf.IfOp(condition, [x.type for x in results], regions[0], regions[1]))

@@ -9,8 +9,16 @@ from functools import cached_property
 from xdsl.ir import SSAValue
 
 from fusec.dialects import term
-from fusec.dialects.analysis import Contraction, is_constant, is_weight, typical, volume, work
-from fusec.dialects.index import Axis, Index, total
+from fusec.dialects.analysis import (
+    Contraction,
+    is_constant,
+    is_weight,
+    offset,
+    typical,
+    volume,
+    work,
+)
+from fusec.dialects.index import Axis, Index, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.products import Product
 from fusec.dialects.target import Target
@@ -22,12 +30,13 @@ SMALL_WORK = 200_000
 """Scalar instructions that one thread gets through before others could help."""
 SHORT_SIDE = 512
 """A matrix with a side this short is cheap to pack again for each tile of rows."""
-LAUNCH_WORK = 300_000
+LAUNCH_WORK = 500_000
 """Scalar instructions that one core of a GPU gets through in the time of a launch."""
 SHORT_SUM = 128
 """The steps that one thread of a GPU takes in that time, each waiting for memory."""
-ENOUGH_GPU_ROWS = 48
-"""This many cores draw about half of a large GPU's bandwidth."""
+SIDE_BY_SIDE = 32
+"""The rows that one task of a GPU takes, if they are neighbours in memory."""
+LONG_ROW = 4096
 
 Pairs = list[tuple[int, int]]
 """Positions of shared axes in two groups that stand for the same rows."""
@@ -52,10 +61,12 @@ class Group:
 
     @cached_property
     def touched(self) -> dict[SSAValue, int]:
-        """Typical bytes of each tensor that it reads or writes, weights aside."""
+        """Typical bytes of each tensor that it reads or writes, weights aside but for tables."""
         sizes: dict[SSAValue, int] = {op.result: typical(op.tensor.bytes) for op in self.rows}
-        for read in (read for op in self.rows for read in op.nest.reads if not is_weight(read)):
-            sizes[read.value] = typical(read.tensor.bytes)
+        for op, read in self.reads():
+            looked_up = read.axes.difference(op.nest.axes, op.nest.reduced)
+            if looked_up or not is_weight(read):
+                sizes[read.value] = typical(read.tensor.bytes)
         return sizes
 
     @cached_property
@@ -150,12 +161,25 @@ def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> b
     if not wide and len(reductions) <= 1:
         return True
     serial = [op for op in reductions if op in wide or Product.match(op.nest)]
-    if isinstance(work, int) and isinstance(rows, int):
-        short = all(typical(volume(op.nest.reduced)) <= SHORT_SUM for op in serial)
-        if short and work <= LAUNCH_WORK * min(rows, target.threads, 8):
-            return True
-    few = isinstance(rows, int) and rows < min(target.threads, ENOUGH_GPU_ROWS)
-    return not (serial or few or _keeps_little(joined, parts))
+    small = isinstance(work, int) and work <= LAUNCH_WORK * min(typical(rows), ENOUGH_ROWS)
+    if small and all(typical(volume(op.nest.reduced)) <= SHORT_SUM for op in serial):
+        return True
+    if serial or _keeps_little(joined, parts):
+        return False
+    # Named rows may well be few, and a named length long.
+    extent, patience = (LONG_ROW, 1) if isinstance(rows, int) else (ENOUGH_ROWS, 4)
+    tasks = max(1, typical(rows, extent) // (SIDE_BY_SIDE if _lies_across_rows(joined) else 1))
+    if isinstance(rows, int) and not isinstance(work, int) and tasks == 1:
+        return False
+    room, load = 2 * target.threads, typical(work, extent)
+    return load / min(tasks, room) <= 2 * load / room + patience * LAUNCH_WORK
+
+
+def _lies_across_rows(group: Group) -> bool:
+    """Whether neighbours in the largest tensor that it reads are in different rows."""
+    reads = [(op, read) for op, read in group.reads() if read.value.owner not in group.rows]
+    op, read = max(reads, key=lambda each: typical(volume(each[1].axes)), default=(None, None))
+    return bool(op and read and any(stride(offset(read), axis) == 1 for axis in group.rows[op]))
 
 
 def _keeps_reuse(contraction: Contraction, shared: set[Axis], alone: bool, target: Target) -> bool:

@@ -72,7 +72,7 @@ class GpuBuilder(Builder):
     # Memory
 
     def array(self, space: str, dtype: DType, size: int, hint: str) -> SSAValue:
-        (array,) = self._here(kernel.ArrayOp.make((), BufferType(dtype), space=space, size=size))
+        (array,) = self.append(kernel.ArrayOp.make((), BufferType(dtype), space=space, size=size))
         array.name_hint = hint
         self.written.add(array)
         return array
@@ -80,7 +80,9 @@ class GpuBuilder(Builder):
     def load(self, buffer: SSAValue, address: Values, width: int) -> SSAValue:
         if buffer not in self.written:
             return super().load(buffer, address, width)
-        return self._here(kernel.LoadOp.make((buffer, *address), Lanes(element_of(buffer)).type))[0]
+        return self.append(kernel.LoadOp.make((buffer, *address), Lanes(element_of(buffer)).type))[
+            0
+        ]
 
     def read(self, place: Place) -> SSAValue:
         return self.load(place.buffer, (self.index(place.offset), self.index(1)), 1)
@@ -93,7 +95,7 @@ class GpuBuilder(Builder):
             self.write(self.read(source), target)
             return
         operands = (x for end in (source, target) for x in (end.buffer, self.index(end.offset)))
-        self._here(kernel.CopyOp.make(list(operands), width=width))
+        self.append(kernel.CopyOp.make(list(operands), width=width))
 
     def fill(self, place: Place, size: int, value: float) -> None:
         dtype = element_of(place.buffer)
@@ -102,7 +104,7 @@ class GpuBuilder(Builder):
             self.write(number, place.after(position))
 
     def barrier(self, fence: str = "local") -> None:
-        self._here(kernel.BarrierOp.make((), fence=fence))
+        self.append(kernel.BarrierOp.make((), fence=fence))
 
     # Control flow
 
@@ -123,7 +125,7 @@ class GpuBuilder(Builder):
                 yield arm
         for block in blocks.values():
             block.add_op(scf.YieldOp())
-        self._here(scf.IfOp(condition, [], Region(blocks[True]), Region(blocks[False])))
+        self.append(scf.IfOp(condition, [], Region(blocks[True]), Region(blocks[False])))
 
     def when(self, *conditions: Index) -> Iterator[bool]:
         """The body runs where each of the indices is zero or more."""

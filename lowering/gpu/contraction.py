@@ -12,6 +12,7 @@ from fusec.dialects.index import Index, ceil_div
 from fusec.dialects.products import Product
 from fusec.dialects.schedule import Fetch, LocalTiles
 from fusec.dialects.term import Term
+from fusec.lowering.gpu.builder import GpuBuilder
 from fusec.lowering.gpu.frame import Frame
 from fusec.lowering.gpu.runs import Run
 from fusec.lowering.gpu.staging import Side, Staging
@@ -68,6 +69,12 @@ class Strips(NamedTuple):
         """Where a strip lies, counted in strips."""
         return strip * (self.size // self.count) + self.thread
 
+    def each(self, builder: GpuBuilder) -> Iterator[Index]:
+        """For a `for` statement over this thread's own positions."""
+        for strip in builder.unrolled(self.strips, "strip"):
+            for step in builder.unrolled(self.width, "i"):
+                yield strip * self.width + step
+
     def position(self, own: Index) -> Index:
         return self.piece(own // self.width) * self.width + own % self.width
 
@@ -103,7 +110,7 @@ class Tile:
     def results(self, across: Index) -> Iterator[tuple[Run, Index]]:
         """For a `for` statement: each run of this thread's block, and its offset in the block."""
         rows, columns = self.rows, self.columns
-        for row in self.builder.unrolled(rows.count, "i"):
+        for row in rows.each(self.builder):
             run = self.start.at(self.product.rows, self.down * rows.size + rows.position(row))
             for strip in self.builder.unrolled(columns.strips, "j"):
                 piece = across * (columns.size // columns.width) + columns.piece(strip)

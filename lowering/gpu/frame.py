@@ -1,5 +1,6 @@
 """What a kernel's stages share: its buffers, and the way from memory through registers and back."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -7,6 +8,8 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects.analysis import offset
 from fusec.dialects.attributes import Tensor
+from fusec.dialects.base import origins
+from fusec.dialects.graph import WeightOp
 from fusec.dialects.index import Axis, Index, Shape, axes_of, product, unflatten
 from fusec.dialects.kernel import BufferType
 from fusec.dialects.nest import ComputeOp, KernelOp
@@ -22,7 +25,23 @@ Held: TypeAlias = Mapping[Term | SSAValue, Place]
 
 
 def hint_for(value: SSAValue, role: str) -> str:
-    return f"{value.name_hint}_{role}" if value.name_hint else role
+    return f"{name}_{role}" if (name := name_of(value)) else role
+
+
+def name_of(value: SSAValue) -> str | None:
+    """What the source calls a tensor, or else the end of a weight's key or the operation's name."""
+    if value.name_hint:
+        return value.name_hint
+    owner = value.owner
+    if isinstance(owner, KernelOp):
+        return name_of(owner.yielded[owner.results.index(value)])
+    if isinstance(owner, WeightOp):
+        words = re.findall("[A-Za-z][A-Za-z0-9]*", owner.key.data)
+        return "_".join([word for word in words if word != "packed"][-2:]) or None
+    found = origins(owner.location) if isinstance(owner, ComputeOp) else ()
+    return (
+        found[-1].name if found and found[-1].name.isascii() and found[-1].name.isalpha() else None
+    )
 
 
 class Frame:
@@ -31,8 +50,10 @@ class Frame:
         self.kernel, self.entry = kernel, entry_for(tensors)
         self.builder = GpuBuilder(self.entry, threads)
         self.buffers: dict[SSAValue, SSAValue] = dict(zip(tensors, self.entry.args, strict=True))
-        for value in kernel.yielded:
-            self.buffers[value].name_hint = value.name_hint or "out"
+        for value in kernel.inputs:
+            self.buffers[value].name_hint = name_of(value)
+        for value, result in zip(kernel.yielded, kernel.results, strict=True):
+            self.buffers[value].name_hint = name_of(result) or "out"
             self.builder.written.add(self.buffers[value])
         self.temporaries: list[Tensor] = []
         self.tasks: Index = 1

@@ -36,20 +36,21 @@ class Staging:
         self.builder = self.frame.builder
         self.runs = self.slow.size * self.fast.size // self.lanes
         self.trips = -(-self.runs // self.builder.threads)
+        builder, self.pieces = self.builder, self.fast.size // self.lanes
+        across = min(self.pieces, builder.threads)
+        self.row = builder.name(builder.thread // across, builder.threads // across, "fetch_row")
+        self.piece = builder.name(builder.thread % across, across, "fetch_piece")
         self.ahead = Ahead(self.frame, self.root, self._run, self.trips, {}, everything=True)
 
     def _corner(self, trip: Index) -> tuple[Index, Index]:
         """The row of the tile, and the run within that row."""
-        number, across = (
-            trip * self.builder.threads + self.builder.thread,
-            self.fast.size // self.lanes,
-        )
-        return number // across, number % across
+        passed = trip * self.builder.threads
+        return passed // self.pieces + self.row, passed % self.pieces + self.piece
 
     def _run(self, trip: Index) -> Run:
         (row, piece), slow, fast = self._corner(trip), self.slow, self.fast
         run = self.start.at(slow.axes, slow.number * slow.size + row)
-        return run.at(fast.axes, fast.number * (fast.size // self.lanes) + piece, self.lanes)
+        return run.at(fast.axes, fast.number * self.pieces + piece, self.lanes)
 
     def _busy(self) -> Index:
         return self.runs - 1 - self.builder.thread

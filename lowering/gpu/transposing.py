@@ -54,10 +54,12 @@ def lower_transposing(frame: Frame, schedule: Transposing) -> None:
     builder.barrier()
 
     pieces = size // lanes
-    for trip in builder.unrolled(-(-size * pieces // builder.threads), "trip"):
-        position = trip * builder.threads + builder.thread
-        row, piece = position // pieces, position % pieces
-        run = start.given(size - 1 - row).at((turned,), down * size + row)
+    rows = builder.threads // pieces
+    first = builder.name(builder.thread // pieces, rows, "thread_row")
+    piece = builder.name(builder.thread % pieces, pieces, "thread_column")
+    for trip in builder.unrolled(size // rows, "trip"):
+        row = trip * rows + first
+        run = start.at((turned,), down * size + row)
         run = run.at((stored,), across * pieces + piece, lanes)
         inside = row * (size + 1) + piece * lanes + run.lane
         frame.finish(stages, run, {read: tile.after(inside) for read, tile in tiles.items()})

@@ -120,6 +120,8 @@ class Case:
     """The named dimensions in each call of the one executable."""
     kernels: int | None = None
     """How many there are at the default level of optimisation."""
+    gpu_kernels: int | None = None
+    """Where a GPU has another number."""
     error: str | None = None
     """A pattern for the error that each call raises."""
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.cases import CASES
 
-TARGETS = ["cpu", "scalar"]
+TARGETS = ["cpu", "scalar", "opencl"]
 OTHER_OPTIONS = [("opt_level", 0), ("opt_level", 1), ("threads", 1)]
 
 
@@ -22,7 +22,8 @@ def test_graph_passes(case):
 def test_target(case, target):
     executable = case.compile(target=target)
     case.check(executable.run)
-    assert case.kernels in (None, len(executable.kernels))
+    kernels = case.gpu_kernels if target == "opencl" and case.gpu_kernels else case.kernels
+    assert kernels in (None, len(executable.kernels))
 
 
 @pytest.mark.parametrize(("option", "value"), OTHER_OPTIONS)

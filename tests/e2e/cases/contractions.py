@@ -64,6 +64,7 @@ CASES = [
         EXACT,
         inputs=WHOLE,
         kernels=1,
+        gpu_kernels=2,  # It is split along the depth.
     ),
     Case(
         "prologues_leave_no_trace_in_padding",
