@@ -130,12 +130,21 @@ def cast(array: Array, dtype: DType) -> Array:
     """The definition of a cast. Floats truncate to integers and saturate, and NaN becomes 0."""
     source = DType.of(array.dtype)
     with np.errstate(all="ignore"):
+        if dtype is DType.BF16 and array.itemsize >= 4 and source is not DType.F32:
+            array = _odd_f32(array)
         if not (dtype.is_integer and source is not None and source.is_float):
             return array.astype(dtype.numpy)
         wide = np.nan_to_num(array.astype(np.float64), nan=0.0)
         low, high = dtype.limits
         clamped = np.clip(wide, low, np.nextafter(high + 1.0, 0)).astype(dtype.numpy)
         return np.where(wide >= high + 1.0, dtype.numpy.type(high), clamped)
+
+
+def _odd_f32(array: Array) -> Array:
+    """Before 0.7, ml_dtypes rounds twice, by way of f32. An odd last bit breaks the false ties."""
+    exact, near = array.astype(np.longdouble), array.astype(np.float32)
+    other = np.nextafter(near, np.where(exact > near, np.float32(np.inf), np.float32(-np.inf)))
+    return np.where((exact != near) & (near.view(np.uint32) % 2 == 0), other, near)
 
 
 def apply(name: str, *operands: Array) -> Array:

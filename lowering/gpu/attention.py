@@ -9,11 +9,11 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import term
 from fusec.dialects.analysis import volume
-from fusec.dialects.index import Index, ceil_div
+from fusec.dialects.index import Index, ceil_div, estimate
 from fusec.dialects.products import Attention
-from fusec.dialects.schedule import OnlineSoftmax
+from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
 from fusec.dialects.term import Change, Read
-from fusec.lowering.gpu.contraction import Tile, operand_elements, pitch
+from fusec.lowering.gpu.contraction import Tile, line, operand_elements
 from fusec.lowering.gpu.frame import Ahead, Frame
 from fusec.lowering.gpu.runs import Run
 from fusec.lowering.points import Place
@@ -22,8 +22,14 @@ from fusec.lowering.points import Place
 def local_elements(schedule: OnlineSoftmax) -> int:
     scores, mix = schedule.scores, schedule.mix
     operands = sum(operand_elements(n, scores.depth) for n in (scores.rows, scores.columns))
-    exchanged = (scores.columns + scores.columns // scores.thread_columns) * pitch(scores.rows)
+    exchanged = _lines(scores.columns, scores) + _lines(
+        scores.columns // scores.thread_columns, scores
+    )
     return operands + exchanged + operand_elements(mix.columns, mix.depth)
+
+
+def _lines(count: int, scores: LocalTiles) -> int:
+    return estimate(line(count, scores.rows))
 
 
 def lower_attention(frame: Frame, schedule: OnlineSoftmax) -> None:
@@ -48,8 +54,8 @@ class _Stream:
         self.rows, self.keys = self.scoring.rows, self.scoring.columns
         self.dtype = second.reduction.dtype
         self.row_threads = self.keys.size // self.keys.count
-        self.weights = self._array("local", size.columns * pitch(size.rows), "weights")
-        self.exchange = self._array("local", self.row_threads * pitch(size.rows), "by_thread")
+        self.weights = self._array("local", _lines(size.columns, size), "weights")
+        self.exchange = self._array("local", _lines(self.row_threads, size), "by_thread")
         self.top = self._array("private", self.rows.count, "top")
         self.total = self._array("private", self.rows.count, "total")
         builder.fill(self.top, self.rows.count, -inf)
@@ -70,7 +76,7 @@ class _Stream:
                 for j in builder.unrolled(self.keys.count, "j"):
                     weight = scores.after(i * self.keys.count + j)
                     self._update(self.total.after(i), "add", builder.read(weight))
-                    position = self.keys.position(j) * pitch(rows.size) + rows.position(i)
+                    position = line(self.keys.position(j), rows.size) + rows.position(i)
                     builder.copy(weight, self.weights.after(position), 1)
             # Its first step only loads, and the barrier after that publishes the weights.
             self.mixing.multiply(self.mixed, self.across, block * steps, steps, self.weights)
@@ -136,15 +142,19 @@ class _Stream:
 
     def _combine(self, op: str, values: Place) -> None:
         """Among the threads that share each of this thread's rows."""
-        builder, rows, step = self.builder, self.rows, pitch(self.rows.size)
+        builder, rows = self.builder, self.rows
         for i in builder.unrolled(rows.count, "i"):
             builder.copy(
-                values.after(i), self.exchange.after(self.keys.thread * step + rows.position(i)), 1
+                values.after(i),
+                self.exchange.after(line(self.keys.thread, rows.size) + rows.position(i)),
+                1,
             )
         builder.barrier()
         builder.fill(values, rows.count, -inf if op == "maximum" else 0)
         for other in builder.loop(self.row_threads, "other", unroll=4):
-            theirs = self.scoring.gather(rows, self.exchange.after(other * step), "theirs")
+            theirs = self.scoring.gather(
+                rows, self.exchange.after(line(other, rows.size)), "theirs"
+            )
             for i in builder.unrolled(rows.count, "i"):
                 self._update(values.after(i), op, builder.read(theirs.after(i)))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fusec.dialects.analysis import volume
-from fusec.dialects.index import Index, ceil_div
+from fusec.dialects.index import Index, ceil_div, estimate
 from fusec.dialects.products import Product
 from fusec.dialects.schedule import Fetch, LocalTiles
 from fusec.dialects.term import Term
@@ -24,13 +24,16 @@ WARP_COLUMNS, WARP_ROWS = 8, 4
 """Thirty-two neighbouring threads form a block of this shape, which needs the fewest operands."""
 
 
-def pitch(size: int) -> int:
-    """A tile lies depth by depth. The padding spreads transposing stores over the banks."""
-    return size + STRIP
+def line(k: Index, size: int) -> Index:
+    """Where a tile's `size` values for one step along the depth start.
+
+    The padding spreads the stores of a transposing fetch over the banks.
+    """
+    return k * (size + STRIP) + k // 8 * 8
 
 
 def operand_elements(size: int, depth: int) -> int:
-    return 2 * depth * pitch(size)
+    return 2 * estimate(line(depth, size))
 
 
 def lower_contraction(frame: Frame, schedule: LocalTiles) -> None:
@@ -135,7 +138,7 @@ class Tile:
 
         def buffers(step: Index) -> list[Place]:
             return [
-                Place(array, step % 2 * depth * pitch(side.size))
+                Place(array, step % 2 * line(depth, side.size))
                 for array, (_, side, _) in zip(arrays, staged, strict=True)
             ]
 
@@ -149,12 +152,12 @@ class Tile:
                     each.load()
             for _ in builder.when(turn - 1):
                 resident = (
-                    [] if left is None else [left.after((turn - 1) * depth * pitch(schedule.rows))]
+                    [] if left is None else [left.after((turn - 1) * line(depth, schedule.rows))]
                 )
                 self._multiply_tiles(sums, *resident, *buffers(turn + 1))
             for _ in builder.when(steps - 1 - turn):
                 for each, tile, (_, side, fetch) in zip(loads, buffers(turn), staged, strict=True):
-                    _store(each, tile, pitch(side.size), fetch)
+                    _store(each, tile, side.size, fetch)
             builder.barrier()
 
     def _staging(self, root: Term, side: Side, fetch: Fetch, along: Side) -> Staging:
@@ -173,8 +176,8 @@ class Tile:
     def _multiply_tiles(self, sums: Place, left: Place, right: Place) -> None:
         builder, rows, columns = self.builder, self.rows, self.columns
         for k in builder.unrolled(self.schedule.depth, "k"):
-            a = self.gather(rows, left.after(k * pitch(rows.size)), "a")
-            b = self.gather(columns, right.after(k * pitch(columns.size)), "b")
+            a = self.gather(rows, left.after(line(k, rows.size)), "a")
+            b = self.gather(columns, right.after(line(k, columns.size)), "b")
             for i in builder.unrolled(rows.count, "i"):
                 for j in builder.unrolled(columns.count, "j"):
                     own = sums.after(i * columns.count + j)
@@ -185,8 +188,8 @@ class Tile:
                         builder.write(builder.apply("add", total, builder.apply("mul", x, y)), own)
 
 
-def _store(staging: Staging, tile: Place, pitch: int, fetch: Fetch) -> None:
+def _store(staging: Staging, tile: Place, size: int, fetch: Fetch) -> None:
     if fetch.along_depth:
-        staging.store(lambda position, k: tile.after(k * pitch + position))
+        staging.store(lambda position, k: tile.after(line(k, size) + position))
     else:
-        staging.store(lambda k, position: tile.after(k * pitch + position))
+        staging.store(lambda k, position: tile.after(line(k, size) + position))

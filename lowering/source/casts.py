@@ -1,10 +1,8 @@
 """Casts between all element types, as `scalar.cast` defines them. Only those of f64 need f64."""
 
-from collections.abc import Callable, Sequence
 
 from fusec.dtypes import DType
-from fusec.lowering.source.code import call
-from fusec.lowering.source.functions import Body, call_function, definition
+from fusec.lowering.source.functions import Body, call_function, call_native
 from fusec.lowering.source.syntax import INDEX, Type
 from fusec.lowering.source.values import Value, builtin, where
 
@@ -16,11 +14,11 @@ def cast(x: Value, target: Type) -> Value:
     if source is target:
         return x
     if source is F16:
-        return cast(_native(x, F32, x.program.syntax.f16_to_f32), target)
+        return cast(call_native("f16_to_f32", x.program.syntax.f16_to_f32, x=x), target)
     if source is BF16:
         return cast(call_function("bf16_to_f32", _from_bf16, x), target)
     if target is F16:
-        return _native(_f32_for_rounding(x, F16), F16, x.program.syntax.f32_to_f16)
+        return call_native("f32_to_f16", x.program.syntax.f32_to_f16, x=_f32_for_rounding(x, F16))
     if target is BF16:
         return call_function("f32_to_bf16", _to_bf16, _f32_for_rounding(x, BF16))
     if target is DType.BOOL:
@@ -28,15 +26,6 @@ def cast(x: Value, target: Type) -> Value:
     if source.is_float and not target.is_float:
         return _saturate(x, DType.I64 if target is INDEX else target).convert(target)
     return x.convert(target)
-
-
-def _native(x: Value, target: DType, lines: Callable[[], Sequence[str]]) -> Value:
-    """A conversion that each language has its own words for."""
-    name, program = f"{x.type}_to_{target}", x.program
-    if name not in program.functions:
-        header = program.syntax.function(name, {"x": x.type}, target)
-        program.functions[name] = definition(header, lines())
-    return x.derive(call(name, x.code), target)
 
 
 def _saturate(value: Value, target: DType) -> Value:

@@ -1,7 +1,7 @@
 """The operations on floats that C lacks, or defines otherwise than NumPy."""
 
 from fusec.dtypes import DType
-from fusec.lowering.source.functions import Body, outlined
+from fusec.lowering.source.functions import Body, call_native, outlined
 from fusec.lowering.source.integers import opposes
 from fusec.lowering.source.values import Value, builtin, where
 
@@ -27,6 +27,12 @@ def tanh(_: Body, x: Value) -> Value:
     """PoCL's never reaches 1, which would leave the tanh form of GELU a slope far below zero."""
     saturated = builtin("fabs", x) > (9 if x.type is DType.F32 else 19)
     return where(saturated, builtin("copysign", x.like(1), x), builtin("tanh", x))
+
+
+def power(x: Value, y: Value) -> Value:
+    if x.type is DType.F32:
+        return call_native("pow_f32", x.program.syntax.pow_f32, x=x, y=y)
+    return builtin("pow", x, y)
 
 
 @outlined

@@ -1,7 +1,7 @@
 """Statements, and the small functions that a program defines when it first calls them."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from fusec.lowering.source.code import call
 from fusec.lowering.source.syntax import TYPES
@@ -51,6 +51,17 @@ def call_function(name: str, formula: Callable[..., Value], *arguments: Value) -
         program.functions[name] = definition(header, [*body.lines, f"return {result.code};"])
     type = TYPES[name.rpartition("_")[2]]
     return Value(program, call(name, *(each.code for each in arguments)), type)
+
+
+def call_native(name: str, lines: Callable[[], Sequence[str]], **arguments: Value) -> Value:
+    """Calls a function whose body each language has its own words for."""
+    program, type = next(iter(arguments.values())).program, TYPES[name.rpartition("_")[2]]
+    if name not in program.functions:
+        parameters = {each: value.type for each, value in arguments.items()}
+        program.functions[name] = definition(
+            program.syntax.function(name, parameters, type), lines()
+        )
+    return Value(program, call(name, *(each.code for each in arguments.values())), type)
 
 
 def outlined(formula: Callable[..., Value]) -> Callable[..., Value]:

@@ -130,6 +130,11 @@ class OpenCL(Syntax):
     def f32_to_f16(self) -> Sequence[str]:
         return ["ushort bits;", "vstore_half_rte(x, 0, (half *)&bits);", "return bits;"]
 
+    def pow_f32(self) -> Sequence[str]:
+        """NVIDIA's is off by 6 ULP."""
+        precise = "return (float)pow((double)x, (double)y);"
+        return ["#ifdef cl_khr_fp64", precise, "#else", *super().pow_f32(), "#endif"]
+
     def preamble(self, uses_f64: bool) -> str:
         f64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" if uses_f64 else ""
         return f"{f64}#pragma OPENCL FP_CONTRACT OFF\n\n{_PREAMBLE}"

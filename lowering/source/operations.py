@@ -10,7 +10,7 @@ from fusec.lowering.source.values import Value, builtin, where
 
 Row = Callable[..., Value]
 
-_BUILT_IN = ("fma", "pow", "floor", "ceil", "sqrt", "isnan")
+_BUILT_IN = ("fma", "floor", "ceil", "sqrt", "isnan")
 _TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "sin", "cos", "erf")
 
 
@@ -43,6 +43,7 @@ _FLOATS: dict[str, Row] = {
     "neg": Value.__neg__,
     "floordiv": floats.floordiv,
     "mod": floats.mod,
+    "pow": floats.power,
     "maximum": floats.maximum,
     "minimum": floats.minimum,
     "sign": floats.sign,

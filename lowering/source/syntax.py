@@ -142,5 +142,9 @@ class Syntax(ABC):
     def f32_to_f16(self) -> Sequence[str]:
         """The body of a function of `x`, which rounds to nearest and ties to even."""
 
+    def pow_f32(self) -> Sequence[str]:
+        """The body of a function of `x` and `y`."""
+        return ["return pow(x, y);"]
+
     @abstractmethod
     def preamble(self, uses_f64: bool) -> str: ...
