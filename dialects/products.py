@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, typical, volume
@@ -123,8 +123,8 @@ class Attention:
         batch = [pair for pair in pairs if pair not in rows]
 
         def sided(product: Product, side: int, columns: Axes) -> Product:
-            outer = (tuple(pair[side] for pair in each) for each in (batch, rows))
-            return Product(product.reduction, product.left, product.right, *outer, columns)
+            outer, down = (tuple(pair[side] for pair in each) for each in (batch, rows))
+            return replace(product, batch=outer, rows=down, columns=columns)
 
         products = sided(first, 0, own[scores]), sided(second, 1, own[mix])
         return Attention(scores, top, tuple(between), mix, *products) if rows else None

@@ -85,6 +85,8 @@ class Teams(Schedule):
     """The neighbouring elements that a thread takes at a time."""
     along_rows: bool = False
     """Whether neighbouring lanes and threads stay within a row, or else take the next one."""
+    local: bool = False
+    """Whether a sort keeps its lines in local memory."""
     chunk: int = 0
     """If not 0, `split-depth` is to cut the reduction into parts of this length."""
 

@@ -149,13 +149,14 @@ class Sweep(Term):
     With `step` running along the operands' line, the kinds are
     - `scan` of (value), where `mode` is the reducer;
     - `argsort` of (value), where `mode` is the direction;
+    - `merge` of (value, position, length), which finishes an argsort of runs of that length;
     - `scatter` of (base, key, update), where `mode` combines, and `base` runs along `line`.
     """
 
     def __init__(
         self, kind: str, mode: str, line: Axis, step: Axis, operands: tuple[Term, ...], failure: str
     ) -> None:
-        dtype = DType.I64 if kind == "argsort" else operands[0].dtype
+        dtype = DType.I64 if kind in ("argsort", "merge") else operands[0].dtype
         super().__init__(dtype, operands, (line,), (step,))
         self.kind, self.mode, self.line, self.step, self.failure = kind, mode, line, step, failure
 

@@ -132,13 +132,17 @@ def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
 def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
     from fusec.compiler.nest_passes.softmax import FactorSoftmax
     from fusec.lowering.gpu.coalesce import Coalesce
+    from fusec.lowering.gpu.concats import SplitConcats
+    from fusec.lowering.gpu.long_lines import SplitSweeps
     from fusec.lowering.gpu.lower import LowerToGpu
     from fusec.lowering.gpu.map_threads import MapThreads
     from fusec.lowering.gpu.merge import MergeLaunches
     from fusec.lowering.gpu.split import SplitDepth
 
     fused: _Steps = [
+        (0, SplitConcats()),
         (0, GraphToNest()),
+        (2, SplitSweeps()),
         (1, Inline()),
         (0, SplitAxes()),
         (1, FactorSoftmax()),

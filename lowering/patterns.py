@@ -2,15 +2,25 @@
 
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction
-from fusec.dialects.index import axes_of
+from fusec.dialects.index import Axis, axes_of, substitute
 from fusec.dialects.nest import KernelOp, Nest
 
 
 def _slides(nest: Nest) -> bool:
     """Whether a window moves over some tensor: one index mixes a position and a tap."""
     reduced = set(nest.reduced)
+    positions = {axis for axis in nest.axes if not _counts_parts(nest, axis)}
     used = (axes_of(index) for read in nest.reads for index in read.indices)
-    return any(axes & reduced and axes & set(nest.axes) for axes in used)
+    return any(axes & reduced and axes & positions for axes in used)
+
+
+def _counts_parts(nest: Nest, axis: Axis) -> bool:
+    """Whether it only says which part of a split reduction is meant."""
+    if len(nest.reduced) != 1:
+        return False
+    (step,), indices = nest.reduced, [index for read in nest.reads for index in read.indices]
+    later = {step: step + step.extent}
+    return all(substitute(each, later) == substitute(each, {axis: axis + 1}) for each in indices)
 
 
 def pattern_of(kernel: KernelOp) -> str:

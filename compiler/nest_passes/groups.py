@@ -30,13 +30,15 @@ SMALL_WORK = 200_000
 """Scalar instructions that one thread gets through before others could help."""
 SHORT_SIDE = 512
 """A matrix with a side this short is cheap to pack again for each tile of rows."""
-LAUNCH_WORK = 500_000
+LAUNCH_WORK = 1_000_000
 """Scalar instructions that one core of a GPU gets through in the time of a launch."""
 SHORT_SUM = 128
 """The steps that one thread of a GPU takes in that time, each waiting for memory."""
 SIDE_BY_SIDE = 32
 """The rows that one task of a GPU takes, if they are neighbours in memory."""
 LONG_ROW = 4096
+MOST_BUFFERS = 96
+"""OpenCL promises room for 128 parameters."""
 
 Pairs = list[tuple[int, int]]
 """Positions of shared axes in two groups that stand for the same rows."""
@@ -155,19 +157,21 @@ def _keeps_little(joined: Group, parts: tuple[Group, Group]) -> bool:
 
 def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
     """A launch is dear, but a row gets only one core, and a product among rows has no tiles."""
+    if len({value for op in joined.rows for value in (*op.operands, op.result)}) > MOST_BUFFERS:
+        return False
     rows, work = volume(joined.shared), joined.work
     wide = [op for op, shared in joined.rows.items() if len(shared) < len(op.nest.axes)]
     reductions = [op for op in joined.rows if op.nest.reduction]
     if not wide and len(reductions) <= 1:
         return True
     serial = [op for op in reductions if op in wide or Product.match(op.nest)]
-    small = isinstance(work, int) and work <= LAUNCH_WORK * min(typical(rows), ENOUGH_ROWS)
+    small = isinstance(work, int) and work <= LAUNCH_WORK // 4 * min(typical(rows), ENOUGH_ROWS)
     if small and all(typical(volume(op.nest.reduced)) <= SHORT_SUM for op in serial):
         return True
     if serial or _keeps_little(joined, parts):
         return False
     # Named rows may well be few, and a named length long.
-    extent, patience = (LONG_ROW, 1) if isinstance(rows, int) else (ENOUGH_ROWS, 4)
+    extent, patience = (LONG_ROW, 1) if isinstance(rows, int) else (ENOUGH_ROWS, 2)
     tasks = max(1, typical(rows, extent) // (SIDE_BY_SIDE if _lies_across_rows(joined) else 1))
     if isinstance(rows, int) and not isinstance(work, int) and tasks == 1:
         return False

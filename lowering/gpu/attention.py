@@ -14,7 +14,7 @@ from fusec.dialects.products import Attention
 from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
 from fusec.dialects.term import Change, Read
 from fusec.lowering.gpu.contraction import Tile, line, operand_elements
-from fusec.lowering.gpu.frame import Ahead, Frame
+from fusec.lowering.gpu.frame import Ahead, Frame, Held
 from fusec.lowering.gpu.runs import Run
 from fusec.lowering.points import Place
 
@@ -95,14 +95,17 @@ class _Stream:
         if not attention.top:
             keys = Change.renaming({attention.second.depth[0]: first.columns[0]})
             score = Read(attention.scores.result, attention.scores.nest.store)
-            root = term.replace(keys.of_term(attention.second.left), {score: root}.get)
+            root = term.replace(
+                keys.of_term(attention.second.left),
+                lambda node, body=root: body if node is score else None,
+            )
         sums, count = self.scoring.zeros("sums"), self.rows.count * self.keys.count
         steps = ceil_div(volume(first.depth), self.schedule.scores.depth)
         self.scoring.multiply(sums, block, 0, steps)
         scores = self._array("private", count, "scores")
         builder.fill(scores, count, -inf if attention.top else 0)
         for run, own in self.scoring.results(block):
-            held = {first.reduction: sums.after(own + run.lane)}
+            held: Held = {first.reduction: sums.after(own + run.lane)}
             ahead = Ahead(self.frame, root, lambda _, run=run: run, 1, held)
             ahead.load()
             self.frame.evaluate(root, run, ahead.held(0), scores.after(own + run.lane))

@@ -15,13 +15,13 @@ from fusec.lowering.gpu.accesses import (
     reordered,
     store_of,
 )
-from fusec.lowering.gpu.limits import group_size, power_above, power_below
+from fusec.lowering.gpu.limits import WARP, group_size, power_above, power_below
 from fusec.lowering.gpu.rows import HELD_ELEMENTS, IN_FLIGHT, divided_axes, own_axes
+from fusec.lowering.gpu.sorting import local_sort_bytes
 from fusec.lowering.gpu.team import exchange_elements
 
 BUSY_THREADS = 2048
 """For each core, to keep memory busy."""
-WARP = 32
 SHORT_ROW = 16
 """A thread takes the whole of a shorter row: what its neighbours skip is then still in cache."""
 SMALL_WINDOW = 32
@@ -48,11 +48,13 @@ def choose_teams(kernel: KernelOp, target: Target) -> Teams:
     threads, splittable = group_size(target), _is_splittable(kernel)
     if along_rows:
         runs = -(-length // lanes)
-        if len(stages) > 1 and threads * HELD_ELEMENTS < length <= 2 * threads * HELD_ELEMENTS:
-            threads = group_size(target, 2 * threads)
-        team = max(runs // IN_FLIGHT, min(runs, WARP // lanes), min(runs, _wanted(rows, target)))
-        if isinstance(volume(shared), int) and not isinstance(volume(axes), int):
-            team = max(team, _wanted(rows, target))
+        if len(stages) > 1 and length > threads * HELD_ELEMENTS:
+            # Fewer rows at a time stay in registers or in cache, from stage to stage.
+            threads = group_size(target, power_above(length // HELD_ELEMENTS))
+        team = max(runs // IN_FLIGHT, min(runs, WARP // lanes))
+        if isinstance(volume(shared), int):
+            wanted = _wanted(rows, target)
+            team = max(team, min(runs, wanted) if isinstance(volume(axes), int) else wanted)
         schedule = Teams(threads, min(threads, power_above(team)), lanes, along_rows=True)
     else:
         pieces = -(-rows // lanes)
@@ -79,7 +81,7 @@ def _order_axes(kernel: KernelOp) -> bool:
     stages, shared = kernel.stages, kernel.axes.data
     for stage in stages:
         accesses, own, reduced = accesses_of(stage, kernel), own_axes(stage), stage.nest.reduced
-        own = in_order(own, largest(accesses, own) or store_of(stage))
+        own = in_order(own, (not reduced and largest(accesses, own)) or store_of(stage))
         stage.nest = reordered(
             stage.nest, shared + own, in_order(reduced, largest(accesses, reduced))
         )
@@ -139,9 +141,17 @@ def _for_sweep(kernel: KernelOp, sweep: Sweep, target: Target) -> Teams:
     length, lines = typical(sweep.line.extent, LIKELY_LENGTH), typical(volume(kernel.axes.data))
     along = store_of(stage).fastest(stage.nest.axes) in (sweep.line, None)
     if sweep.kind == "argsort":
-        return Teams(threads, min(threads, power_above(length // 2)), along_rows=True)
-    if sweep.kind == "scan" and along:
+        team = min(threads, power_above(length // 2))
+        needed = local_sort_bytes(sweep, threads // team)
+        fits = isinstance(needed, int) and needed <= target.local_bytes
+        return Teams(threads, team, along_rows=True, local=fits)
+    if sweep.kind == "merge":
+        return Teams(threads)
+    if sweep.kind == "scatter":
+        team = min(power_above(_wanted(lines, target)), power_below(length))
+        return Teams(threads, team, along_rows=along)
+    if along:
         return Teams(threads, min(threads, power_above(length // 4)), 4, along_rows=True)
-    slots = 1 if along else min(WARP, power_above(lines), threads)
+    slots = min(WARP, power_above(lines), threads)
     team = min(threads // slots, power_above(_wanted(lines, target)), power_below(length // 4))
-    return Teams(threads, team, along_rows=along)
+    return Teams(threads, team)

@@ -14,7 +14,7 @@ from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
 from fusec.dialects.target import Target
 from fusec.lowering.gpu.attention import local_elements
 from fusec.lowering.gpu.contraction import operand_elements
-from fusec.lowering.gpu.limits import power_above
+from fusec.lowering.gpu.limits import WARP, power_above
 
 SIDES = 8, 16, 32, 64, 128, 256
 BLOCKS = (8, 8), (8, 4), (4, 8), (4, 4), (4, 2), (2, 4), (2, 2)
@@ -23,12 +23,14 @@ DEPTHS = 8, 16, 32
 NAMED_EXTENTS = 24, 1024
 """A schedule for named dimensions should do well at both."""
 
-WARP = 32
+# Fitted to an H100, over products from 256 cubed to 4096 cubed.
 WARPS_PER_CYCLE = 4
 CORE_REGISTERS = 65536
-CORE_BYTES_PER_CYCLE = 24
-MEMORY_LATENCY = 700
-LAUNCH_CYCLES = 4000
+LOADED_PER_CYCLE, STORED_PER_CYCLE = 30, 100
+"""In bytes."""
+STEP_OVERHEAD = 72
+MEMORY_LATENCY = 540
+LAUNCH_CYCLES = 12000
 
 Tiled = TypeVar("Tiled", LocalTiles, OnlineSoftmax)
 
@@ -79,7 +81,7 @@ def _best_tiles(problem: Problem, target: Target) -> tuple[LocalTiles | None, tu
 @lru_cache
 def candidates() -> list[LocalTiles]:
     shapes = combinations(SIDES, SIDES, DEPTHS, BLOCKS)
-    tiles = (LocalTiles("", *sizes, *block) for *sizes, block in shapes)
+    tiles = (LocalTiles("", rows, columns, depth, *block) for rows, columns, depth, block in shapes)
     return [
         each
         for each in tiles
@@ -111,27 +113,24 @@ def cycles(tiles: LocalTiles, chunk: int, sample: list[int], target: Target) -> 
     steps = -(-min(depth, chunk or depth) // tiles.depth)
     tasks = batch * parts * -(-rows // tiles.rows) * -(-columns // tiles.columns)
     queued = -(-tasks // target.threads)
-    resident = min(
-        queued, max(1, CORE_REGISTERS // (tiles.threads * _registers(tiles, element_bytes)))
-    )
+    resident = max(1, CORE_REGISTERS // (tiles.threads * _registers(tiles, element_bytes)))
 
-    sums, operands = (
-        tiles.thread_rows * tiles.thread_columns,
-        tiles.thread_rows + tiles.thread_columns,
-    )
-    fetched = (tiles.rows + tiles.columns) * tiles.depth
-    warps = -(-tiles.threads // WARP)
-    instructions = tiles.depth * (sums + operands * 1.25) + 4 * fetched / tiles.threads + 40
-    step = warps * instructions / WARPS_PER_CYCLE
-    step = max(step, fetched * element_bytes / CORE_BYTES_PER_CYCLE)
-    # Warps cover one another's waits, so a core with few of them idles.
-    step *= 1 + 2 / (resident * warps)
-    last = tiles.rows * tiles.columns * element_bytes / CORE_BYTES_PER_CYCLE
-    busy = queued * (steps * step + last)
-    waiting = -(-queued // resident) * (steps + 2) * MEMORY_LATENCY
+    sums = tiles.thread_rows * tiles.thread_columns
+    operands = tiles.thread_rows + tiles.thread_columns
+    fetched, warps = (tiles.rows + tiles.columns) * tiles.depth, -(-tiles.threads // WARP)
+    instructions = tiles.depth * (sums + operands) + 3 * fetched / tiles.threads + STEP_OVERHEAD
+    step = max(warps * instructions / WARPS_PER_CYCLE, fetched * element_bytes / LOADED_PER_CYCLE)
+    storing = tiles.rows * tiles.columns * element_bytes / STORED_PER_CYCLE
+
+    def wave(groups: int) -> float:
+        """Warps cover one another's waits, and groups one another's barriers."""
+        idling = 1 + 2 / (groups * warps) + 0.04 / groups
+        return max(groups * (steps * step * idling + storing), (steps + 2) * MEMORY_LATENCY)
+
+    waves, rest = divmod(queued, resident)
     partial_sums = 2 * parts * batch * rows * columns * element_bytes
-    second = LAUNCH_CYCLES + partial_sums / (CORE_BYTES_PER_CYCLE * target.threads) if chunk else 0
-    return LAUNCH_CYCLES + max(busy, waiting) + second
+    second = LAUNCH_CYCLES + partial_sums / (STORED_PER_CYCLE * target.threads) if chunk else 0
+    return LAUNCH_CYCLES + waves * wave(resident) + (wave(rest) if rest else 0) + second
 
 
 def _registers(tiles: LocalTiles, element_bytes: int) -> int:

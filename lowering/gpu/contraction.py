@@ -5,7 +5,7 @@ for the other are in flight. Each thread keeps a block of sums in registers.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from fusec.dialects.analysis import volume
 from fusec.dialects.index import Index, ceil_div, estimate
@@ -53,7 +53,8 @@ def lower_contraction(frame: Frame, schedule: LocalTiles) -> None:
         frame.finish(stages, run, {product.reduction: sums.after(own + run.lane)})
 
 
-class Strips(NamedTuple):
+@dataclass(frozen=True)
+class Strips:
     """A thread's `count` positions along one side of a tile."""
 
     size: int

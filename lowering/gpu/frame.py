@@ -10,7 +10,7 @@ from fusec.dialects.analysis import offset
 from fusec.dialects.attributes import Tensor
 from fusec.dialects.base import origins
 from fusec.dialects.graph import WeightOp
-from fusec.dialects.index import Axis, Index, Shape, axes_of, product, unflatten
+from fusec.dialects.index import Axis, Index, Shape, axes_of, ceil_div, product, unflatten
 from fusec.dialects.kernel import BufferType
 from fusec.dialects.nest import ComputeOp, KernelOp
 from fusec.dialects.term import Read, Term
@@ -61,9 +61,15 @@ class Frame:
     def grid(self, **counts: Index) -> Shape:
         """Have a task for each point of a grid, and give the running one's coordinates."""
         builder, self.tasks = self.builder, product(counts.values())
-        task = builder.name(builder.bind(builder.task(), self.tasks, "task"), self.tasks, "task")
+        task = 0 if self.tasks == 1 else builder.bind(builder.task(), self.tasks, "task")
         digits = zip(unflatten(task, list(counts.values())), counts.items(), strict=True)
         return tuple(builder.name(digit, count, hint) for digit, (hint, count) in digits)
+
+    def spread(self, count: Index) -> Index:
+        """Have at least `count` threads, and give the running one's number."""
+        threads = self.builder.threads
+        (task,) = self.grid(task=ceil_div(count, threads))
+        return self.builder.name(task * threads + self.builder.thread, self.tasks * threads, "item")
 
     def temporary(self, tensor: Tensor, hint: str) -> SSAValue:
         """Global memory that no other kernel sees."""

@@ -67,7 +67,8 @@ class _Walk:
             return IN_FLIGHT
         if count * self.lanes * self.start.width <= HELD_ELEMENTS:
             return max(1, count)
-        return next((n for n in (8, 7, 5, 4, 3) if count % n == 0), IN_FLIGHT)
+        otherwise = IN_FLIGHT * (2 if self.lanes * self.start.width == 1 else 1)
+        return next((n for n in (8, 7, 5, 4, 3) if count % n == 0 and count < 8 * n), otherwise)
 
     @property
     def blocks(self) -> Index:

@@ -106,8 +106,8 @@ class Run:
         position, arms = self.resolve(memory.offset), (True, False) if inward else (True,)
 
         def copy(lane: Index, count: int) -> None:
-            ends = Place(memory.buffer, self.in_lane(lane, position)), registers.after(lane)
-            builder.copy(*(ends if inward else ends[::-1]), count)
+            far, near = Place(memory.buffer, self.in_lane(lane, position)), registers.after(lane)
+            builder.copy(far, near, count) if inward else builder.copy(near, far, count)
 
         def one_by_one() -> None:
             for lane in builder.unrolled(self.width, "lane"):

@@ -1,6 +1,5 @@
 """Casts between all element types, as `scalar.cast` defines them. Only those of f64 need f64."""
 
-
 from fusec.dtypes import DType
 from fusec.lowering.source.functions import Body, call_function, call_native
 from fusec.lowering.source.syntax import INDEX, Type
