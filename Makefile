@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-models lint bench clean
+.PHONY: demo test test-races test-models lint bench clean
 
 demo: $(VENV)/has-fusec
 	$(BIN)/fusec compile examples/model.fg -o model.fgx
@@ -11,6 +11,10 @@ demo: $(VENV)/has-fusec
 
 test: $(VENV)/has-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto
+
+# Looks for races and stray accesses in GPU kernels. Needs oclgrind (Debian: apt install oclgrind).
+test-races: $(VENV)/has-test
+	$(BIN)/pytest -n auto -m oclgrind
 
 # Downloads ResNet-18 and MiniLM from Hugging Face, and installs PyTorch to check them against.
 test-models: $(VENV)/has-test $(VENV)/has-examples $(VENV)/has-bench

@@ -1,10 +1,10 @@
-"""Every case of the table, on every target, against the NumPy reference."""
+"""Every case of the table, on the CPU, against the NumPy reference. GPUs have test_gpus.py."""
 
 import pytest
 
 from tests.e2e.cases import CASES
 
-TARGETS = ["cpu", "scalar", "opencl"]
+TARGETS = ["cpu", "scalar"]
 OTHER_OPTIONS = [("opt_level", 0), ("opt_level", 1), ("threads", 1)]
 
 
@@ -22,8 +22,7 @@ def test_graph_passes(case):
 def test_target(case, target):
     executable = case.compile(target=target)
     case.check(executable.run)
-    kernels = case.gpu_kernels if target == "opencl" and case.gpu_kernels else case.kernels
-    assert kernels in (None, len(executable.kernels))
+    assert case.kernels in (None, len(executable.kernels))
 
 
 @pytest.mark.parametrize(("option", "value"), OTHER_OPTIONS)

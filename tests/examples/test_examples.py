@@ -13,6 +13,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 NEED_WEIGHTS = {"minilm.fg", "resnet18.fg"}
 STANDALONE = sorted({path.name for path in EXAMPLES.glob("*.fg")} - NEED_WEIGHTS)
 
+GPU = {"target": "opencl", "arch": "sm_90"}
+
+on_each_target = pytest.mark.parametrize("options", [{}, GPU], ids=["cpu", "opencl"])
+
 
 def check(executable, name, inputs, weights=None):
     module, weights = fg.build(fg.read(EXAMPLES / name), {}, weights)
@@ -33,23 +37,26 @@ def random_inputs(executable, **dims):
     }
 
 
+@on_each_target
 @pytest.mark.parametrize("name", STANDALONE)
-def test_standalone_example(name):
-    executable = fusec.compile(EXAMPLES / name)
+def test_standalone_example(name, options):
+    executable = fusec.compile(EXAMPLES / name, **options)
     check(executable, name, random_inputs(executable, batch=1, rows=1, seq=1))
     check(executable, name, random_inputs(executable, batch=3, rows=37, seq=45))
 
 
-def test_resnet18():
+@on_each_target
+def test_resnet18(options):
     weights = random_weights(resnet18_shapes())
-    executable = fusec.compile(EXAMPLES / "resnet18.fg", weights=weights)
+    executable = fusec.compile(EXAMPLES / "resnet18.fg", weights=weights, **options)
     for batch in (1, 2):
         check(executable, "resnet18.fg", random_inputs(executable, batch=batch), weights)
 
 
-def test_minilm():
+@on_each_target
+def test_minilm(options):
     weights = random_weights(minilm_shapes())
-    executable = fusec.compile(EXAMPLES / "minilm.fg", weights=weights)
+    executable = fusec.compile(EXAMPLES / "minilm.fg", weights=weights, **options)
     for lengths in ([5], [19, 1, 8]):
         mask = np.arange(max(lengths)) < np.array(lengths)[:, None]
         ids = np.random.default_rng(0).integers(30522, size=mask.shape)

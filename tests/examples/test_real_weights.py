@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import fusec
+
 pytestmark = pytest.mark.models
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +43,31 @@ def test_rank_puts_the_paraphrase_first():
     lines = python("examples/rank.py", "The cat is asleep on the sofa.", *sentences).splitlines()
 
     assert [line.split(maxsplit=1)[1] for line in lines] == [sentences[i] for i in (1, 2, 0)]
+
+
+def check_opencl_against_cpu(name, repository, inputs):
+    from huggingface_hub import hf_hub_download
+
+    source, weights = ROOT / "examples" / name, hf_hub_download(repository, "model.safetensors")
+    expected = fusec.compile(source, weights=weights).run(inputs)
+    actual = fusec.compile(source, weights=weights, target="opencl").run(inputs)
+
+    assert list(actual) == list(expected)
+    for output, want in expected.items():
+        assert np.isfinite(want).all()
+        tolerance = 1e-4 * np.abs(want).max()
+        np.testing.assert_allclose(actual[output], want, rtol=0, atol=tolerance, strict=True)
+
+
+def test_resnet18_on_opencl():
+    image = np.random.default_rng(0).standard_normal((2, 3, 224, 224), np.float32)
+    check_opencl_against_cpu("resnet18.fg", "timm/resnet18.a1_in1k", {"image": image})
+
+
+def test_minilm_on_opencl():
+    mask = np.arange(70) < np.array([[70], [3], [41]])
+    inputs = {"ids": np.random.default_rng(0).integers(30522, size=mask.shape), "mask": mask}
+    check_opencl_against_cpu("minilm.fg", "sentence-transformers/all-MiniLM-L6-v2", inputs)
 
 
 def test_every_benchmark_row_matches_pytorch(tmp_path):

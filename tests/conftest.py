@@ -1,0 +1,18 @@
+"""Keeps what fusec and the drivers cache out of the user's own cache folder."""
+
+import os
+import tempfile
+
+CACHES = {"XDG_CACHE_HOME": "home", "FUSEC_CACHE_DIR": "fusec", "CUDA_CACHE_PATH": "cuda"}
+"""PoCL and pyopencl follow the first."""
+
+
+def pytest_configure(config):
+    """They go with pytest's own cache, so a second run is quicker and `--cache-clear` is cold."""
+    for variable, name in CACHES.items():
+        if hasattr(config, "cache"):
+            os.environ[variable] = str(config.cache.mkdir(name))
+        else:
+            folder = tempfile.TemporaryDirectory(prefix=f"fusec-{name}-")
+            config.add_cleanup(folder.cleanup)
+            os.environ[variable] = folder.name
