@@ -85,6 +85,8 @@ class Teams(Schedule):
     """The neighbouring elements that a thread takes at a time."""
     along_rows: bool = False
     """Whether neighbouring lanes and threads stay within a row, or else take the next one."""
+    elastic: bool = False
+    """Whether teams shrink, at run time, to suit rows of a named length."""
     local: bool = False
     """Whether a sort keeps its lines in local memory."""
     chunk: int = 0

@@ -150,7 +150,8 @@ class Sweep(Term):
     - `scan` of (value), where `mode` is the reducer;
     - `argsort` of (value), where `mode` is the direction;
     - `merge` of (value, position, length), which finishes an argsort of runs of that length;
-    - `scatter` of (base, key, update), where `mode` combines, and `base` runs along `line`.
+    - `scatter` of (base, key, update), where `mode` combines and `base` runs along `line`;
+    - `collect`, a scatter whose keys are sorted, and never count from the end.
     """
 
     def __init__(

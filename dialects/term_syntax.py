@@ -21,7 +21,7 @@ from fusec.dialects.term import Axes, Slot, Term
 from fusec.dtypes import DType
 
 _LONGEST_INLINE = 64
-_SWEEP_OPERANDS = {"scan": 1, "argsort": 1, "merge": 3, "scatter": 3}
+_SWEEP_OPERANDS = {"scan": 1, "argsort": 1, "merge": 3, "scatter": 3, "collect": 3}
 
 
 def axes_text(axes: Iterable[Axis]) -> str:

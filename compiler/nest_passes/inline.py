@@ -191,7 +191,7 @@ class _Inliner:
                 context = replace(context, loops=loops, looped=True, contracted=contracted)
             elif isinstance(node, Sweep):
                 # A sort evaluates its operand at every comparison.
-                passes = (node.step,) if node.kind in ("argsort", "merge") else ()
+                passes = (node.step,) if node.kind in ("argsort", "merge", "collect") else ()
                 context = replace(context, loops=context.loops + passes, looped=True)
             for child in node.children:
                 if (child, context) not in seen:

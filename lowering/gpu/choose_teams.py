@@ -16,17 +16,23 @@ from fusec.lowering.gpu.accesses import (
     store_of,
 )
 from fusec.lowering.gpu.limits import WARP, group_size, power_above, power_below
-from fusec.lowering.gpu.rows import HELD_ELEMENTS, IN_FLIGHT, divided_axes, own_axes
+from fusec.lowering.gpu.rows import (
+    HELD_ELEMENTS,
+    IN_FLIGHT,
+    LIKELY_LENGTH,
+    divided_axes,
+    longest_stage,
+    own_axes,
+)
 from fusec.lowering.gpu.sorting import local_sort_bytes
-from fusec.lowering.gpu.team import exchange_elements
+from fusec.lowering.gpu.team import SQUAD, exchange_elements
 
 BUSY_THREADS = 2048
 """For each core, to keep memory busy."""
+LARGEST_GROUP = 1024
 SHORT_ROW = 16
 """A thread takes the whole of a shorter row: what its neighbours skip is then still in cache."""
 SMALL_WINDOW = 32
-LIKELY_LENGTH = 256
-"""Of a row with a named length."""
 WORTH_SPLITTING = 32
 """In runs for each thread. Fewer take less time than a second launch."""
 
@@ -36,7 +42,7 @@ def choose_teams(kernel: KernelOp, target: Target) -> Teams:
         return _for_sweep(kernel, sweep, target)
     along_rows = _order_axes(kernel)
     shared, stages = kernel.axes.data, kernel.stages
-    longest = max(stages, key=lambda stage: typical(volume(divided_axes(stage)), LIKELY_LENGTH))
+    longest = longest_stage(kernel)
     axes = divided_axes(longest)
     accesses = [each for stage in stages for each in accesses_of(stage, kernel)]
     lanes = (
@@ -50,12 +56,13 @@ def choose_teams(kernel: KernelOp, target: Target) -> Teams:
         runs = -(-length // lanes)
         if len(stages) > 1 and length > threads * HELD_ELEMENTS:
             # Fewer rows at a time stay in registers or in cache, from stage to stage.
-            threads = group_size(target, power_above(length // HELD_ELEMENTS))
+            threads = group_size(target, min(LARGEST_GROUP, power_above(length // HELD_ELEMENTS)))
         team = max(runs // IN_FLIGHT, min(runs, WARP // lanes))
         if isinstance(volume(shared), int):
-            wanted = _wanted(rows, target)
-            team = max(team, min(runs, wanted) if isinstance(volume(axes), int) else wanted)
+            team = max(team, min(runs, _wanted(rows, target)))
         schedule = Teams(threads, min(threads, power_above(team)), lanes, along_rows=True)
+        if not isinstance(volume(axes), int):
+            schedule = replace(schedule, team=threads, elastic=threads > SQUAD)
     else:
         pieces = -(-rows // lanes)
         slots = min(power_above(pieces), WARP if splittable else WARP // min(lanes, 4), threads)
@@ -66,7 +73,7 @@ def choose_teams(kernel: KernelOp, target: Target) -> Teams:
         schedule = Teams(threads, team, lanes)
     while _local_bytes(kernel, schedule) > target.local_bytes:
         if schedule.lanes == 1 or along_rows:
-            schedule = replace(schedule, team=1)
+            schedule = replace(schedule, team=1, elastic=False)
         schedule = replace(schedule, lanes=max(1, schedule.lanes // 2))
     return replace(schedule, chunk=_chunk(kernel, schedule, target)) if splittable else schedule
 
@@ -145,10 +152,10 @@ def _for_sweep(kernel: KernelOp, sweep: Sweep, target: Target) -> Teams:
         needed = local_sort_bytes(sweep, threads // team)
         fits = isinstance(needed, int) and needed <= target.local_bytes
         return Teams(threads, team, along_rows=True, local=fits)
-    if sweep.kind == "merge":
+    if sweep.kind in ("merge", "collect"):
         return Teams(threads)
     if sweep.kind == "scatter":
-        team = min(power_above(_wanted(lines, target)), power_below(length))
+        team = min(power_above(_wanted(lines, target) // 8), power_below(length))
         return Teams(threads, team, along_rows=along)
     if along:
         return Teams(threads, min(threads, power_above(length // 4)), 4, along_rows=True)

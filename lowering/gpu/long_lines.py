@@ -1,4 +1,4 @@
-"""Cuts a long scan or sort into parts, since one work-group would have the whole line."""
+"""Spreads a long scan, sort or scatter over the device: a team would have the whole line."""
 
 from dataclasses import dataclass, replace
 
@@ -13,17 +13,23 @@ from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
 from fusec.dialects.term import Change, Read, Sweep, Term
+from fusec.dtypes import DType
 from fusec.lowering.gpu.limits import WARP, power_above
 
 LONG_SCAN = 16384
 """In elements for one work-group."""
 SORTED_AT_ONCE = 1024
 MERGED_AT_ONCE = 16
+FEW_UPDATES = 512
+_NEVER = "a sort gave a position outside its line"
 
 
 @dataclass(frozen=True)
 class SplitSweeps(Pass):
-    """A scan's parts each get the total of those before them. A sort's parts are merged."""
+    """A scan's parts each get the total of those before them, and a sort's are merged.
+
+    A scatter sorts its updates by key. That keeps their order, which atomics would not.
+    """
 
     name = "split-sweeps"
     takes = "nest.compute"
@@ -32,12 +38,52 @@ class SplitSweeps(Pass):
         pending = computes_of(module)
         for op in pending:
             sweep = op.nest.body
-            if isinstance(sweep, Sweep) and (size := _part_size(op, sweep, compilation.target)):
+            if isinstance(sweep, Sweep) and _has_many_updates(op, sweep):
+                pending.append(_sort_updates(op, sweep))
+                statistics.nodes_modified += 1
+            elif isinstance(sweep, Sweep) and (size := _part_size(op, sweep, compilation.target)):
                 parts = _Parts(op, sweep, size)
                 parts.scan() if sweep.kind == "scan" else parts.sort()
                 if sweep.kind == "argsort":
                     pending.append(parts.swept)
                 statistics.nodes_modified += 1
+
+
+def _define(user: ComputeOp, dim: int, body: Term, *axes: Axis) -> ComputeOp:
+    """A tensor like `user`, but with these axes in place of its line."""
+    store, tensor = replaced(user.nest.store, dim, *axes), user.tensor
+    shape = replaced(tensor.shape, dim, *(axis.extent for axis in axes))
+    nest = Nest(tuple(index for index in store if isinstance(index, Axis)), store, body)
+    op = ComputeOp.of(nest, replace(tensor, dtype=body.dtype, shape=shape), user.location)
+    Rewriter.insert_op(op, InsertPoint.before(user))
+    return op
+
+
+def _has_many_updates(op: ComputeOp, sweep: Sweep) -> bool:
+    steps, lines = sweep.step.extent, volume(a for a in op.nest.axes if a is not sweep.line)
+    many = steps > FEW_UPDATES if isinstance(steps, int) else isinstance(lines, int)
+    return sweep.kind == "scatter" and many
+
+
+def _sort_updates(op: ComputeOp, sweep: Sweep) -> ComputeOp:
+    """Returns the sort."""
+    (base, given, update), step = sweep.children, sweep.step
+    dim, key = op.nest.store.index(sweep.line), term.cast(given, DType.I64)
+    if given.dtype.is_signed:
+        from_end = term.apply("add", key, term.position(sweep.line.extent))
+        key = term.apply("where", term.apply("lt", key, term.position(0)), from_end, key)
+    place, found = Axis("place", step.extent), Axis("found", step.extent)
+    order = _define(op, dim, Sweep("argsort", "ascending", place, step, (key,), ""), place)
+
+    def in_order(root: Term) -> Term:
+        origin = Read(order.result, replaced(op.nest.store, dim, place))
+        moved = term.Lookup(found, origin, Change({step: found}, {}).of_term(root), _NEVER)
+        return Read(_define(op, dim, moved, place).result, replaced(op.nest.store, dim, step))
+
+    operands = base, in_order(key), in_order(update)
+    body = Sweep("collect", sweep.mode, sweep.line, step, operands, sweep.failure)
+    op.nest = replace(op.nest, body=body).canonical()
+    return order
 
 
 def _part_size(op: ComputeOp, sweep: Sweep, target: Target) -> int:
@@ -84,12 +130,7 @@ class _Parts:
         return replaced(self.op.nest.store, self.dim, *indices)
 
     def _define(self, body: Term, *axes: Axis) -> ComputeOp:
-        store, tensor = self._at(*axes), self.op.tensor
-        shape = replaced(tensor.shape, self.dim, *(axis.extent for axis in axes))
-        nest = Nest(tuple(index for index in store if isinstance(index, Axis)), store, body)
-        op = ComputeOp.of(nest, replace(tensor, dtype=body.dtype, shape=shape), self.op.location)
-        Rewriter.insert_op(op, InsertPoint.before(self.op))
-        return op
+        return _define(self.op, self.dim, body, *axes)
 
     def _element(self, op: ComputeOp, position: Index) -> Term:
         return Read(op.result, self._at(position // self.size, position % self.size))
@@ -109,9 +150,7 @@ class _Parts:
     def sort(self) -> None:
         sweep, size, found = self.sweep, self.size, Axis("found", self.size)
         order = Read(self.swept.result, self._at(self.part, self.line))
-        key = term.Lookup(
-            found, order, self._operand(self.part * size + found), "a sort went wrong"
-        )
+        key = term.Lookup(found, order, self._operand(self.part * size + found), _NEVER)
         keys = self._element(self._define(key, self.part, self.line), sweep.step)
         first = term.position(sweep.step // size * size)
         origin = term.apply("add", self._element(self.swept, sweep.step), first)

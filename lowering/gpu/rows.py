@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
-from fusec.dialects.analysis import consumers_of, offset, volume
+from fusec.dialects.analysis import consumers_of, offset, typical, volume
 from fusec.dialects.index import Index, at_most, ceil_div, minimum
-from fusec.dialects.nest import ComputeOp, is_shared
+from fusec.dialects.nest import ComputeOp, KernelOp, is_shared
 from fusec.dialects.schedule import Teams
 from fusec.dialects.term import Apply, Axes, Reduce, Term, reads
 from fusec.lowering.gpu.frame import Ahead, Frame, any_trip, contents, hint_for
@@ -24,6 +24,8 @@ HELD_ELEMENTS = 32
 """A thread's share of a row stays in registers from stage to stage, up to this size."""
 IN_FLIGHT = 4
 """The runs of a longer row that a thread loads at a time."""
+LIKELY_LENGTH = 256
+"""Of a row with a named length."""
 LONGEST_CHAIN = 256
 """Longer sums of floats are added up in parts, which keeps their rounding error small."""
 
@@ -36,10 +38,17 @@ def divided_axes(stage: ComputeOp) -> Axes:
     return own_axes(stage) or stage.nest.reduced
 
 
+def longest_stage(kernel: KernelOp) -> ComputeOp:
+    return max(kernel.stages, key=lambda op: typical(volume(divided_axes(op)), LIKELY_LENGTH))
+
+
 def lower_rows(frame: Frame, schedule: Teams) -> None:
-    team = Team(frame, schedule, frame.kernel.axes.data)
+    team = Team(frame, schedule, volume(divided_axes(longest_stage(frame.kernel))))
     # With barriers, the threads past the last row have to go along.
-    for row in team.row.entered(frame.builder) if team.size == 1 else (team.row,):
+    waits = schedule.team > 1 or any(
+        own_axes(x) and consumers_of(x.result) for x in frame.kernel.stages
+    )
+    for row in (team.row,) if waits else team.row.entered(frame.builder):
         rows = _Rows(frame, team, row)
         for stage in frame.kernel.stages:
             rows.wide(stage) if own_axes(stage) else rows.narrow(stage)
@@ -51,7 +60,7 @@ class _Walk:
 
     start: Run
     axes: Axes
-    threads: int = 1
+    threads: Index = 1
     member: Index = 0
     lanes: int = 1
 
@@ -63,11 +72,11 @@ class _Walk:
     def trips(self) -> int:
         """In each block."""
         count = self._all_trips
+        otherwise = IN_FLIGHT * (2 if self.lanes * self.start.width == 1 else 1)
         if not isinstance(count, int):
-            return IN_FLIGHT
+            return otherwise
         if count * self.lanes * self.start.width <= HELD_ELEMENTS:
             return max(1, count)
-        otherwise = IN_FLIGHT * (2 if self.lanes * self.start.width == 1 else 1)
         return next((n for n in (8, 7, 5, 4, 3) if count % n == 0 and count < 8 * n), otherwise)
 
     @property
@@ -129,7 +138,8 @@ class _Rows:
                     frame.evaluate(nest.body, run, held, result.after(run.lane))
                     if stage.result in frame.buffers:
                         run.store(builder, result, frame.destination(stage))
-        if readers and not kept and self.team.size > 1:
+        if readers and not kept:
+            # Even a lone thread needs it: C may reorder accesses of different widths.
             builder.barrier("global")
 
     def _sample(self, stage: ComputeOp) -> Run:

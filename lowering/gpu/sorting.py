@@ -27,11 +27,13 @@ def local_sort_bytes(sweep: Sweep, lines: int) -> Index:
 def lower_argsort(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None:
     """A team doubles the sorted runs of its line, between the two halves of a buffer."""
     builder, length, (operand,) = frame.builder, sweep.line.extent, sweep.children
-    team, calculate = Team(frame, schedule, frame.kernel.axes.data), partial(_calculate, builder)
+    team, calculate = Team(frame, schedule), partial(_calculate, builder)
 
     def halves(dtype: DType, hint: str) -> Place:
         if schedule.local and isinstance(length, int):
-            array = builder.array("local", dtype, team.slots * 2 * length, hint)
+            array = builder.array(
+                "local", dtype, schedule.threads // schedule.team * 2 * length, hint
+            )
             return Place(array, team.slot * 2 * length)
         tensor = Tensor(dtype, (volume(frame.kernel.axes.data), 2, length))
         return Place(frame.temporary(tensor, hint), team.number * 2 * length)
@@ -58,10 +60,12 @@ def lower_argsort(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) ->
             other = keys.after(source + builder.bind(first, length + 1, "other"))
             key = builder.read(keys.after(source + position))
 
-            def key_at(number: Index, other: Place = other) -> SSAValue:
-                return builder.read(other.after(number))
+            def is_sooner(
+                n: Index, other: Place = other, key: SSAValue = key, ties: SSAValue = is_second
+            ) -> SSAValue:
+                return _sooner(builder, sweep, builder.read(other.after(n)), key, ties)
 
-            passed = _rank(builder, sweep, key, is_second, key_at, count, level + 1)
+            passed = rank(builder, is_sooner, builder.bind(count, length + 1, "count"), level + 1)
             own = calculate("where", is_second, calculate("sub", position, width), position)
             place = target + builder.bind(calculate("add", own, passed), length, "place")
             builder.write(key, keys.after(place))
@@ -88,15 +92,14 @@ def lower_merge(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> N
         return frame.evaluator(Run({**element.axes, sweep.step: position}), {}).value(keys)
 
     def passed_in(run: Index, key: SSAValue) -> SSAValue:
-        own, count = position // size, builder.index(minimum(size, length - run * size))
+        own, count = position // size, minimum(size, length - run * size)
+
+        def is_sooner(number: Index) -> SSAValue:
+            other, is_earlier_run = key_at(run * size + number), builder.holds(own - 1 - run)
+            return _sooner(builder, sweep, other, key, is_earlier_run)
 
         def bisected() -> Values:
-            is_later, probes = builder.holds(own - 1 - run), size.bit_length()
-            return [
-                _rank(
-                    builder, sweep, key, is_later, lambda n: key_at(run * size + n), count, probes
-                )
-            ]
+            return [rank(builder, is_sooner, count, size.bit_length())]
 
         is_own = _calculate(builder, "eq", own, run)
         return builder.branch(is_own, lambda: [builder.index(position % size)], bisected)[0]
@@ -119,28 +122,25 @@ def _calculate(builder: GpuBuilder, op: str, *operands: SSAValue | Index) -> SSA
     )
 
 
-def _rank(
-    builder: GpuBuilder,
-    sweep: Sweep,
-    key: SSAValue,
-    after_ties: SSAValue,
-    key_at: Callable[[Index], SSAValue],
-    count: SSAValue,
-    probes: Index,
+def _sooner(
+    builder: GpuBuilder, sweep: Sweep, other: SSAValue, key: SSAValue, wins_ties: SSAValue
 ) -> SSAValue:
-    """How many of a sorted run's `count` keys come before `key`."""
+    not_after = builder.apply("not", sorts_before(builder, sweep, key, other))
+    return builder.apply("where", wins_ties, not_after, sorts_before(builder, sweep, other, key))
+
+
+def rank(
+    builder: GpuBuilder, is_sooner: Callable[[Index], SSAValue], count: Index, probes: Index = 0
+) -> SSAValue:
+    """For how many of `count` positions `is_sooner` holds, given that those come first."""
     calculate = partial(_calculate, builder)
 
     def probe(_: Index, bounds: Values) -> Values:
         low, high = bounds
 
         def narrowed() -> Values:
-            middle = calculate("quotient", calculate("add", low, high), 2)
-            other = key_at(builder.bind(middle, sweep.line.extent, "middle"))
-            not_after = calculate("not", sorts_before(builder, sweep, key, other))
-            sooner = calculate(
-                "where", after_ties, not_after, sorts_before(builder, sweep, other, key)
-            )
+            middle = calculate("add", low, calculate("quotient", calculate("sub", high, low), 2))
+            sooner = is_sooner(builder.bind(middle, count, "middle"))
             return [
                 calculate("where", sooner, calculate("add", middle, 1), low),
                 calculate("where", sooner, high, middle),
@@ -148,7 +148,8 @@ def _rank(
 
         return builder.branch(calculate("lt", low, high), narrowed, lambda: bounds)
 
-    return builder.repeat(probes, [builder.index(0), count], probe, "probe")[0]
+    start = builder.index(0), builder.index(count)
+    return builder.repeat(probes or _levels(builder, count + 1), start, probe, "probe")[0]
 
 
 def _levels(builder: GpuBuilder, length: Index) -> Index:
@@ -162,4 +163,4 @@ def _levels(builder: GpuBuilder, length: Index) -> Index:
         return [more, _calculate(builder, "quotient", rest, 2)]
 
     start = builder.index(0), _calculate(builder, "maximum", length - 1, 0)
-    return builder.bind(builder.repeat(63, start, halve, "bit")[0], 64, "levels")
+    return builder.bind(builder.repeat(62, start, halve, "bit")[0], 64, "levels")

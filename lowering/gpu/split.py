@@ -58,7 +58,9 @@ def _split(
         stage.location,
     )
     first = KernelOp.of(axes, [parts], [parts.result])
-    first.schedule, first.declined = replace(schedule, chunk=0), kernel.declined
+    whole = replace(schedule, chunk=0)
+    first.schedule = replace(whole, elastic=False) if isinstance(whole, Teams) else whole
+    first.declined = kernel.declined
     first.results[0].name_hint = parts.result.name_hint = "parts"
     Rewriter.insert_op(first, InsertPoint.before(kernel))
 

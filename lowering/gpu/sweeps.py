@@ -1,18 +1,20 @@
 """The skeletons in which a team goes along one line: scans, scatters and sorts."""
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
 from fusec.dialects.analysis import volume
-from fusec.dialects.index import Axis, Index, ceil_div
+from fusec.dialects.index import Axis, Index, ceil_div, maximum
 from fusec.dialects.schedule import Teams
-from fusec.dialects.term import Sweep
+from fusec.dialects.term import Sweep, Term
+from fusec.dtypes import DType
 from fusec.lowering.builder import Values
 from fusec.lowering.gpu.frame import Ahead, Frame
 from fusec.lowering.gpu.runs import Run
-from fusec.lowering.gpu.sorting import lower_argsort, lower_merge
+from fusec.lowering.gpu.sorting import lower_argsort, lower_merge, rank
 from fusec.lowering.gpu.team import Team
 from fusec.lowering.points import Place, Point
 
@@ -28,7 +30,7 @@ def lower_sweep(frame: Frame, schedule: Teams) -> None:
 
 def _scan(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None:
     """Each thread scans a run, and adds what came before it in the team and in earlier trips."""
-    team = Team(frame, schedule, frame.kernel.axes.data)
+    team = Team(frame, schedule)
     builder, lanes, dtype, (operand,) = frame.builder, team.lanes, sweep.dtype, sweep.children
     combine, identity = scalar.REDUCERS[sweep.mode], scalar.identity(sweep.mode, dtype)
     team.prepare(dtype)
@@ -88,6 +90,50 @@ def _scatter(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None
                         _update(here.point.at({sweep.line: found}), sweep.mode, value, result)
 
 
+def _collect(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None:
+    """A thread for each element finds its updates, which lie together and in order."""
+    builder, (base, key, update), length = frame.builder, sweep.children, sweep.line.extent
+    steps, shared = sweep.step.extent, frame.kernel.axes.data
+    # Even an empty line has a thread, to check its keys.
+    slot = Axis("slot", maximum(length, 1))
+    thread = Run().at((*shared, slot), frame.spread(volume((*shared, slot))))
+    position = thread.axes[slot]
+    element = Run({**thread.axes, sweep.line: position})
+
+    def at_step(root: Term, step: Index) -> SSAValue:
+        return frame.evaluator(Run({**element.axes, sweep.step: step}), {}).value(root)
+
+    def combined(first: Index, count: Index, start: SSAValue) -> SSAValue:
+        def step(number: Index, carried: Values) -> Values:
+            value = at_step(update, first + number)
+            replaces = sweep.mode == "replace"
+            return [
+                value if replaces else builder.apply(scalar.REDUCERS[sweep.mode], *carried, value)
+            ]
+
+        return builder.repeat(count, [start], step, "update")[0]
+
+    for _ in thread.entered(builder):
+        for _ in builder.when(-position, steps - 1):
+            end = builder.cast(builder.index(length), DType.I64)
+            below = builder.apply("lt", at_step(key, 0), builder.constant(0))
+            above = builder.apply("ge", at_step(key, steps - 1), end)
+            builder.fail_if(builder.apply("or", below, above), sweep.failure)
+        for _ in builder.when(length - 1):
+            own, here = (
+                builder.cast(builder.index(position), DType.I64),
+                frame.evaluator(element, {}),
+            )
+
+            def sooner(op: str, step: Index, own: SSAValue = own) -> SSAValue:
+                return builder.apply(op, at_step(key, step), own)
+
+            first, last = (rank(builder, partial(sooner, op), steps) for op in ("lt", "le"))
+            count = builder.bind(builder.apply("sub", last, first), steps + 1, "count")
+            value = combined(builder.bind(first, steps + 1, "first"), count, here.value(base))
+            here.point.store(value, result)
+
+
 def _update(target: Point, mode: str, value: SSAValue, result: Place) -> None:
     if mode != "replace":
         value = target.builder.apply(scalar.REDUCERS[mode], target.load(result), value)
@@ -99,4 +145,5 @@ _SKELETONS: dict[str, Callable[[Frame, Teams, Sweep, Place], None]] = {
     "scatter": _scatter,
     "argsort": lower_argsort,
     "merge": lower_merge,
+    "collect": _collect,
 }

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
 from fusec.dialects.analysis import volume
-from fusec.dialects.index import Index, ceil_div
+from fusec.dialects.index import Index, ceil_div, minimum
 from fusec.dialects.schedule import Teams
 from fusec.dialects.term import Axes
 from fusec.dtypes import DType
@@ -16,6 +16,8 @@ from fusec.lowering.points import Place
 
 SQUAD = 16
 """The values that one thread combines at each of the two levels of an exchange."""
+ELASTIC_SHARE = 8
+"""The elements for each member that make an elastic team double."""
 
 
 def row_lanes(schedule: Teams) -> int:
@@ -28,25 +30,42 @@ def exchange_elements(schedule: Teams) -> tuple[int, int]:
     return each, each // min(SQUAD, schedule.team)
 
 
+def _halvings(schedule: Teams, length: Index) -> tuple[Index, Index]:
+    """The squads in an elastic team, and the teams in a work-group."""
+    squads, slots = 1, schedule.threads // SQUAD
+    sizes: tuple[Index, Index] = squads, slots
+    while squads * SQUAD < schedule.team:
+        too_small = minimum(1, length // (squads * SQUAD * ELASTIC_SHARE + 1))
+        sizes = sizes[0] + too_small * squads, sizes[1] - too_small * (slots // 2)
+        squads, slots = 2 * squads, slots // 2
+    return sizes
+
+
 class Team:
-    def __init__(self, frame: Frame, schedule: Teams, shared: Axes) -> None:
+    def __init__(self, frame: Frame, schedule: Teams, length: Index = 0) -> None:
+        """An elastic team is fitted to rows of `length`."""
         builder = self.builder = frame.builder
-        self.schedule, self.size = schedule, schedule.team
-        self.slots = schedule.threads // self.size
+        shared, lanes, most = frame.kernel.axes.data, row_lanes(schedule), schedule.team
+        self.schedule, self.squad = schedule, min(SQUAD, most)
+        squads, slots = most // self.squad, schedule.threads // most
+        if schedule.elastic:
+            squads, slots = _halvings(schedule, length)
+        (task,) = frame.grid(task=ceil_div(volume(shared), slots * lanes))
+        self.squads = builder.name(squads, most // self.squad + 1, "squads")
+        self.slots = builder.name(slots, schedule.threads + 1, "slots")
+        self.size = self.squads * self.squad
         if schedule.along_rows:
             slot, member = builder.thread // self.size, builder.thread % self.size
         else:
             slot, member = builder.thread % self.slots, builder.thread // self.slots
-        self.slot = builder.name(slot, self.slots, "slot")
-        self.member = builder.name(member, self.size, "member")
-        lanes = row_lanes(schedule)
-        (task,) = frame.grid(task=ceil_div(volume(shared), self.slots * lanes))
-        self.number = builder.name(task * self.slots + self.slot, frame.tasks * self.slots, "row")
+        most_slots = self.slots if isinstance(self.slots, int) else schedule.threads // self.squad
+        self.slot = builder.name(slot, most_slots, "slot")
+        self.member = builder.name(member, most, "member")
+        numbers = volume(shared) + most_slots if schedule.elastic else frame.tasks * most_slots
+        self.number = builder.name(task * self.slots + self.slot, numbers, "row")
         self.row = Run().at(shared, self.number, lanes)
         self.lanes = schedule.lanes // lanes
         """Within the row."""
-        self.squad = min(SQUAD, self.size)
-        self.squads = self.size // self.squad
         self._arrays: dict[DType, tuple[SSAValue, SSAValue]] = {}
 
     def share(self, axes: Axes, hint: str) -> Iterator[Run]:
@@ -65,10 +84,10 @@ class Team:
 
     def prepare(self, dtype: DType) -> None:
         """Declare the memory for exchanges now, outside the loop that will make them."""
-        if self.size > 1:
+        if self.schedule.team > 1:
             self._exchange(dtype)
 
-    def _entry(self, array: SSAValue, count: int, number: Index, lane: Index) -> Place:
+    def _entry(self, array: SSAValue, count: Index, number: Index, lane: Index) -> Place:
         """Neighbouring threads get neighbouring entries."""
         if self.schedule.along_rows:
             return Place(array, self.slot * count + number)
@@ -104,12 +123,12 @@ class Team:
         builder.barrier()
 
     @property
-    def _step(self) -> int:
+    def _step(self) -> Index:
         return 1 if self.schedule.along_rows else self.slots
 
     def combine(self, kind: str, values: Place) -> None:
         """Replace each member's value, in each lane of the row, by the whole team's."""
-        if self.size > 1:
+        if self.schedule.team > 1:
             self._publish(kind, values, consecutive=False)
             for lane in self.builder.unrolled(self.row.width, "lane"):
                 first = self._entry(self._exchange(values.dtype)[1], self.squads, 0, lane)
@@ -119,7 +138,7 @@ class Team:
     def scan(self, kind: str, value: Place) -> tuple[SSAValue, SSAValue]:
         """Combine the values of the members before this one, and those of all."""
         builder, dtype = self.builder, value.dtype
-        if self.size == 1:
+        if self.schedule.team == 1:
             return builder.constant(scalar.identity(kind, dtype), dtype), builder.read(value)
         self._publish(kind, value, consecutive=True)
         members, squads = self._exchange(dtype)
