@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+MOST_GPU_BUFFERS = 56
+"""In one kernel. OpenCL promises room for 128 parameters, and a tensor may take two."""
+
 
 @dataclass(frozen=True)
 class Target:

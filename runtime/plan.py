@@ -59,11 +59,13 @@ class Launch:
 
 @dataclass(frozen=True)
 class Dispatch:
-    """A launch on a GPU. The kernel takes its buffers, its dimensions, and a status if it fails."""
+    """A launch on a GPU. The kernel takes buffers, offsets, dims, and a status if it fails."""
 
     symbol: str
     buffers: tuple[Buffer, ...]
     buffer_bytes: tuple[Size, ...]
+    offsets: tuple[int, ...]
+    """Positions in `buffers`. Each one that lies in the arena is among them."""
     tasks: Size
     """How many work-groups run it."""
     threads: int

@@ -21,7 +21,7 @@ from fusec.dialects.analysis import (
 from fusec.dialects.index import Axis, Index, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.products import Product
-from fusec.dialects.target import Target
+from fusec.dialects.target import MOST_GPU_BUFFERS, Target
 from fusec.dialects.term import Axes, Read, Sweep
 
 MOST_STAGES = 32
@@ -37,8 +37,6 @@ SHORT_SUM = 128
 SIDE_BY_SIDE = 32
 """The rows that one task of a GPU takes, if they are neighbours in memory."""
 LONG_ROW = 4096
-MOST_BUFFERS = 96
-"""OpenCL promises room for 128 parameters."""
 
 Pairs = list[tuple[int, int]]
 """Positions of shared axes in two groups that stand for the same rows."""
@@ -157,7 +155,7 @@ def _keeps_little(joined: Group, parts: tuple[Group, Group]) -> bool:
 
 def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
     """A launch is dear, but a row gets only one core, and a product among rows has no tiles."""
-    if len({value for op in joined.rows for value in (*op.operands, op.result)}) > MOST_BUFFERS:
+    if len({value for op in joined.rows for value in (*op.operands, op.result)}) > MOST_GPU_BUFFERS:
         return False
     rows, work = volume(joined.shared), joined.work
     wide = [op for op, shared in joined.rows.items() if len(shared) < len(op.nest.axes)]
@@ -171,12 +169,13 @@ def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> b
     if serial or _keeps_little(joined, parts):
         return False
     # Named rows may well be few, and a named length long.
-    extent, patience = (LONG_ROW, 1) if isinstance(rows, int) else (ENOUGH_ROWS, 2)
+    extent = LONG_ROW if isinstance(rows, int) else ENOUGH_ROWS
     tasks = max(1, typical(rows, extent) // (SIDE_BY_SIDE if _lies_across_rows(joined) else 1))
     if isinstance(rows, int) and not isinstance(work, int) and tasks == 1:
         return False
     room, load = 2 * target.threads, typical(work, extent)
-    return load / min(tasks, room) <= 2 * load / room + patience * LAUNCH_WORK
+    # Apart, the stages would read their input again, and a split one takes two launches.
+    return load / min(tasks, room) <= 2 * load / room + 3 * LAUNCH_WORK
 
 
 def _lies_across_rows(group: Group) -> bool:

@@ -20,7 +20,7 @@ from fusec.dialects.graph import model_of, outputs_of
 from fusec.dialects.index import Axis, divisions, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.target import Target
+from fusec.dialects.target import MOST_GPU_BUFFERS, Target
 from fusec.dialects.term import Axes, Change, Guard, Lookup, Read, Reduce, Sweep, Term
 
 ROUND_TRIP_COST = 3
@@ -42,6 +42,7 @@ class _Root:
     op: ComputeOp
     size: int
     has_loop: bool
+    sources: set[SSAValue]
     inlined: dict[ComputeOp, None] = field(default_factory=dict[ComputeOp, None])
 
 
@@ -129,10 +130,11 @@ class _Inliner:
             context.root.size += len(op.nest.nodes) - 1 or 1
             context.root.has_loop |= op.nest.reduction is not None
             context.root.inlined[op] = None
+            context.root.sources = context.root.sources.union(op.operands) - {op.result}
             self._record(self._instance(op, read, len(uses) > 1), context, op)
         if op.result in self.outputs or (uses and not inlined):
             has_loop = op.nest.reduction is not None or isinstance(op.nest.body, Sweep)
-            root = self.roots[op] = _Root(op, len(op.nest.nodes), has_loop)
+            root = self.roots[op] = _Root(op, len(op.nest.nodes), has_loop, set(op.operands))
             self._record(op.nest.body, _Context(root, op.nest.axes), op)
 
     def _pays(self, op: ComputeOp, uses: _Uses) -> bool:
@@ -161,6 +163,10 @@ class _Inliner:
             growth[context.root] += len(op.nest.nodes)
             if sum(len(divisions(index)) for index in read.indices) > MOST_DIVISIONS:
                 return False
+        if self.target.is_gpu and any(
+            len(root.sources.union(op.operands)) > MOST_GPU_BUFFERS for root in growth
+        ):
+            return False
         return all(root.size + extra <= LARGEST_TERM for root, extra in growth.items())
 
     def _instance(self, op: ComputeOp, read: Read, repeated: bool) -> Term:

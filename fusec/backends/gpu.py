@@ -53,6 +53,7 @@ class GpuBackend(Backend):
                     symbol=symbol,
                     buffers=buffers,
                     buffer_bytes=tuple(formulas.of(tensor_of(each).bytes) for each in op.buffers),
+                    offsets=signature.offsets,
                     tasks=formulas.of(op.tasks.data),
                     threads=signature.threads,
                     local_bytes=local_bytes[symbol],

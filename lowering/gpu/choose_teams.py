@@ -33,7 +33,7 @@ LARGEST_GROUP = 1024
 SHORT_ROW = 16
 """A thread takes the whole of a shorter row: what its neighbours skip is then still in cache."""
 SMALL_WINDOW = 32
-WORTH_SPLITTING = 32
+WORTH_SPLITTING = 64
 """In runs for each thread. Fewer take less time than a second launch."""
 
 
@@ -127,7 +127,7 @@ def _chunk(kernel: KernelOp, schedule: Teams, target: Target) -> int:
     if tasks >= 2 * target.threads:
         return 0
     if not isinstance(length, int):
-        return step * 2 * WORTH_SPLITTING if isinstance(rows, int) or not schedule.along_rows else 0
+        return step * WORTH_SPLITTING if isinstance(rows, int) or not schedule.along_rows else 0
     if length < step * WORTH_SPLITTING:
         return 0
     parts = -(-target.threads * BUSY_THREADS // (tasks * schedule.threads))

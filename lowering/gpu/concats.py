@@ -10,8 +10,9 @@ from fusec.dialects.attributes import Tensor, tensor_of
 from fusec.dialects.graph import ConcatOp, model_of, replaced
 from fusec.dialects.index import total
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.target import MOST_GPU_BUFFERS
 
-MOST_PARTS = 64
+MOST_PARTS = MOST_GPU_BUFFERS - 8
 
 
 @dataclass(frozen=True)

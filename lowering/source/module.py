@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 
 from fusec.dialects import kernel
-from fusec.dialects.attributes import Int
 from fusec.dtypes import DType
 from fusec.lowering.source.comments import describe
 from fusec.lowering.source.functions import definition
@@ -23,9 +22,11 @@ from fusec.lowering.source.values import Program, Value
 
 @dataclass(frozen=True)
 class Signature:
-    """A kernel takes its buffers, an index for each of `dims`, and the status if it `fails`."""
+    """A kernel takes its buffers, then `offsets` and `dims`, and the status if it `fails`."""
 
     threads: int
+    offsets: tuple[int, ...]
+    """The positions of the buffers that have one."""
     dims: tuple[str, ...]
     fails: bool
 
@@ -46,14 +47,14 @@ def emit(module: ModuleOp, syntax: Syntax) -> Printed:
     kernels: dict[str, _Kernel] = {}
     launches: dict[str, list[kernel.LaunchOp]] = defaultdict(list)
     program = Program(syntax)
-    for function in module.ops:
-        assert isinstance(function, FuncOp)
-        if isinstance(threads := function.attributes.get("threads"), Int):
-            kernels[function.sym_name.data] = _Kernel(program, function, threads.data)
-        else:
-            for op in function.body.block.ops:
-                if isinstance(op, kernel.LaunchOp):
-                    launches[op.kernel.data].append(op)
+    functions = [op for op in module.ops if isinstance(op, FuncOp)]
+    for op in (op for each in functions if "threads" not in each.attributes for op in each.walk()):
+        if isinstance(op, kernel.LaunchOp):
+            launches[op.kernel.data].append(op)
+    for function in (each for each in functions if "threads" in each.attributes):
+        symbol = function.sym_name.data
+        in_arena = {n for op in launches[symbol] for n, x in enumerate(op.buffers) if _in_arena(x)}
+        kernels[symbol] = _Kernel(program, function, tuple(sorted(in_arena)))
     texts = {
         symbol: "\n".join([*describe(launches[symbol]), each.text])
         for symbol, each in kernels.items()
@@ -68,33 +69,43 @@ def emit(module: ModuleOp, syntax: Syntax) -> Printed:
     )
 
 
+def _in_arena(tensor: SSAValue) -> bool:
+    is_output = any(isinstance(use.operation, ReturnOp) for use in tensor.uses)
+    return isinstance(tensor.owner, kernel.AllocOp) and not is_output
+
+
 class _Kernel:
-    def __init__(self, program: Program, function: FuncOp, threads: int) -> None:
-        block = function.body.block
+    def __init__(self, program: Program, function: FuncOp, offsets: tuple[int, ...]) -> None:
+        block, threads = function.body.block, kernel.threads_of(function)
         usage = Usage(block)
         scope = Scope(program, block, Names(program.syntax), usage, {})
-        buffers, dims = _buffers(scope), _dims(scope)
+        buffers, dims = _buffers(scope, offsets), _dims(scope)
+        scope.lines += [program.syntax.advance(each) for each in buffers if each.offset]
         _open(scope)
         print_block(scope)
         fails = any(isinstance(op, kernel.FailOp) for op in usage.ops)
         header = Header(function.sym_name.data, threads, buffers, list(dims.values()), fails)
         self.text = definition(program.syntax.kernel(header), scope.lines)
-        self.signature = Signature(threads, tuple(dims), fails)
+        self.signature = Signature(threads, offsets, tuple(dims), fails)
         self.uses_f64 = any(value.type is DType.F64 for value in scope.values.values())
 
 
-def _buffers(scope: Scope) -> list[Buffer]:
+def _buffers(scope: Scope, offsets: tuple[int, ...]) -> list[Buffer]:
     ops = scope.usage.ops
     written: set[SSAValue] = {op.buffer for op in ops if isinstance(op, kernel.StoreOp)}
     written |= {op.target for op in ops if isinstance(op, kernel.CopyOp)}
-    # A compiler that is promised exclusive access may move a load or a store across a barrier.
-    shares = any(isinstance(op, kernel.BarrierOp) and op.fence.data == "global" for op in ops)
+    loaded: set[SSAValue] = {op.buffer for op in ops if isinstance(op, kernel.LoadOp)}
+    loaded |= {op.source for op in ops if isinstance(op, kernel.CopyOp)}
+    # A compiler that is promised exclusive access may move a load across a barrier. NVIDIA's even
+    # does so for `c ? a[i] : b[i]` where only `b` has the promise, so then no buffer gets it.
+    exclusive = (written & loaded).isdisjoint(scope.block.args)
     buffers: list[Buffer] = []
     for argument in scope.block.args:
         writes, dtype = argument in written, stored_type(argument)
         name = scope.names.claim(argument.name_hint or ("out" if writes else "in"))
         scope.values[argument] = scope.program.named(name, dtype)
-        buffers.append(Buffer(name, dtype, writes, exclusive=not (writes and shares)))
+        offset = scope.names.claim(f"{name}_offset") if argument.index in offsets else None
+        buffers.append(Buffer(name, dtype, writes, exclusive, offset))
     return buffers
 
 

@@ -101,12 +101,16 @@ class OpenCL(Syntax):
     def kernel(self, header: Header) -> str:
         parameters = [
             *map(_buffer, header.buffers),
+            *(f"const ulong {each.offset}" for each in header.buffers if each.offset),
             *(f"const index_t {dim}" for dim in header.dims),
             *(["__global int *status"] if header.fails else []),
         ]
         listed = ",".join(f"\n    {each}" for each in parameters)
         size = f"__attribute__((reqd_work_group_size({header.threads}, 1, 1)))"
         return f"__kernel {size}\nvoid {header.symbol}({listed}\n)"
+
+    def advance(self, buffer: Buffer) -> str:
+        return f"{buffer.name} += {buffer.offset} / sizeof({_TYPES[buffer.dtype]});"
 
     # These cast the pointer, because NVIDIA's compiler takes vloadn and vstoren apart.
 

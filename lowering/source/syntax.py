@@ -35,7 +35,9 @@ class Buffer(NamedTuple):
     """As it is stored: never bool."""
     written: bool
     exclusive: bool
-    """No thread reads what another one writes."""
+    """Whether the compiler may be told that nothing else touches its memory."""
+    offset: str | None
+    """The parameter that says at which byte of the arena it starts, if it may lie there."""
 
 
 class Header(NamedTuple):
@@ -125,6 +127,10 @@ class Syntax(ABC):
     @abstractmethod
     def kernel(self, header: Header) -> str:
         """What stands before the opening brace."""
+
+    @abstractmethod
+    def advance(self, buffer: Buffer) -> str:
+        """The statement that applies its offset."""
 
     @abstractmethod
     def load_function(self, name: str, copy: Copy) -> tuple[str, str]:

@@ -34,7 +34,7 @@ class Limits:
     buffer_bytes: int
     """The largest single allocation."""
     alignment: int
-    """Of the offset of a view."""
+    """That it prefers for the start of a tensor."""
     has_f64: bool
 
 
@@ -64,9 +64,6 @@ class Device(ABC):
 
     @abstractmethod
     def allocate(self, size: int) -> Handle: ...
-
-    @abstractmethod
-    def view(self, memory: Handle, offset: int, size: int) -> Handle: ...
 
     @abstractmethod
     def write(self, memory: Handle, data: Array) -> None:

@@ -19,7 +19,6 @@ _GET_A_DRIVER = (
     "or one that runs on the CPU: pip install 'pyopencl[pocl]'"
 )
 _POCL = "Portable Computing Language"
-_NVIDIA = 0x10DE
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -114,7 +113,6 @@ class OpenCLDevice(Device):
         super().__init__(device.name.strip(), kind, driver, limits)
         # PoCL has a cache of its own, and compiles every kernel again if asked for a binary.
         self.caches_binaries = device.platform.name != _POCL
-        self._is_nvidia = device.vendor_id == _NVIDIA
         self.is_built_in = bool(device.host_unified_memory)
         self._device, self._lock = device, Lock()
         self._opened: tuple[Any, Any] | None = None
@@ -138,11 +136,6 @@ class OpenCLDevice(Device):
     @_checked
     def allocate(self, size: int) -> Handle:
         return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, size)
-
-    @_checked
-    def view(self, memory: Handle, offset: int, size: int) -> Handle:
-        # NVIDIA's driver crashes in releasing sub-buffers that overlap, unless one holds the other.
-        return memory.get_sub_region(offset, memory.size - offset if self._is_nvidia else size)
 
     @_checked
     def write(self, memory: Handle, data: Array) -> None:

@@ -17,7 +17,7 @@ from fusec.runtime.memory import describe_bytes
 from fusec.runtime.plan import Dispatch, GpuCode, Plan
 
 _PARAMETER_BYTES = 8
-"""Of an address, and at most of an index."""
+"""Of an address or an offset, and at most of an index."""
 
 
 class _Binding(NamedTuple):
@@ -93,22 +93,28 @@ class Program:
         return binding.grids
 
     def _new_binding(self, call: Call) -> _Binding:
-        kernels, views = self._kernels_for(call), self._views_for(call)
+        kernels = self._kernels_for(call)
+        self._grow_arena(call)
         dims = [np.array(size, np.int64 if call.is_wide else np.int32) for size in call.dims]
         binding = _Binding([], [[] for _ in call.tensors], [])
         for step in call.steps:
             kernel, dispatch = kernels[step.position], step.dispatch
+            # Sub-buffers would spare these, but NVIDIA's driver crashes on ones that overlap.
+            offsets = [0] * len(step.buffers)
             for slot, buffer in enumerate(step.buffers):
-                if isinstance(buffer, Region):
-                    handle = views[buffer] if buffer.size else self._empty.handle
-                    binding.fixed.append((kernel, slot, handle))
+                if isinstance(buffer, Region) and buffer.size:
+                    bank, offsets[slot] = call.layout.places[buffer.offset]
+                    binding.fixed.append((kernel, slot, self._banks[bank].handle))
+                elif isinstance(buffer, Region):
+                    binding.fixed.append((kernel, slot, self._empty.handle))
                 elif buffer.space == "weight":
                     handle = self.weights[buffer.position].allocation.handle
                     binding.fixed.append((kernel, slot, handle))
                 else:
                     first = len(self.plan.inputs) if buffer.space == "output" else 0
                     binding.slots[first + buffer.position].append((kernel, slot))
-            rest: list[Handle | bytes] = [dims[position].tobytes() for position in dispatch.dims]
+            rest: list[Handle | bytes] = [np.uint64(offsets[n]).tobytes() for n in dispatch.offsets]
+            rest += [dims[position].tobytes() for position in dispatch.dims]
             rest += [self._status.handle] * dispatch.fails
             binding.fixed.extend((kernel, *each) for each in enumerate(rest, len(step.buffers)))
             binding.grids.append(Grid(kernel, step.groups, dispatch.threads))
@@ -123,18 +129,13 @@ class Program:
             self._kernels[call.is_wide] = kernels
         return self._kernels.get(call.is_wide, [])
 
-    def _views_for(self, call: Call) -> dict[Region, Handle]:
+    def _grow_arena(self, call: Call) -> None:
         device, needed = self.device, call.layout.banks
         if len(needed) > len(self._banks) or any(
             size > bank.capacity for size, bank in zip(needed, self._banks, strict=False)
         ):
             self._drop_arena()
             self._banks = [Allocation(device, with_headroom(device, size)) for size in needed]
-        views: dict[Region, Handle] = {}
-        for region in call.regions:
-            bank, start = call.layout.places[region.offset]
-            views[region] = device.view(self._banks[bank].handle, start, region.size)
-        return views
 
     def _drop_arena(self) -> None:
         self._bindings.clear()
@@ -161,7 +162,7 @@ def _check_limits(code: GpuCode, dispatches: Sequence[Dispatch], device: Device)
         if each.local_bytes > limits.local_bytes:
             need = f"{kernel} needs {describe_bytes(each.local_bytes)} of local memory"
             raise refuse(need, describe_bytes(limits.local_bytes), again)
-        count = len(each.buffers) + len(each.dims) + each.fails
+        count = len(each.buffers) + len(each.offsets) + len(each.dims) + each.fails
         if count > (most := limits.parameter_bytes // _PARAMETER_BYTES):
             remedy = "combine fewer tensors in one operation, or compile with less fusion (-O0)"
             raise refuse(f"{kernel} has {count} parameters", most, remedy)

@@ -71,6 +71,7 @@ def isolated_runner(plan, wide=False, margin=4096):
                 continue
             kernel = kernel_of(launch.symbol)
             values = [each.handle for each in map(tensor, launch.buffers, launch.buffer_bytes)]
+            values += [np.uint64(0).tobytes() for _ in launch.offsets]
             values += [dims[position].tobytes() for position in launch.dims]
             values += [status.handle] * launch.fails
             device.set_arguments([(kernel, *each) for each in enumerate(values)])

@@ -22,8 +22,8 @@ kernel void add_row(global const float *a, global const float *b, global float *
   c[get_global_id(0)] = a[get_global_id(0)] + b[get_local_id(0)];
 }
 
-kernel void mirror(global const long *a, global long *b, index_t n) {
-  b[get_global_id(0)] = a[n - 1 - get_global_id(0)] + 1;
+kernel void mirror(global const long *a, global long *b, ulong from, ulong to, index_t n) {
+  b[to / 8 + get_global_id(0)] = a[from / 8 + n - 1 - get_global_id(0)] + 1;
 }
 
 kernel void report(global const int *code, global int *copy, global int *status) {
@@ -49,10 +49,11 @@ class Builder(plans.Builder):
     def launch(self, symbol, tasks, *buffers, threads=1, dims=(), size=0, reach=0, fails=False):
         """`size` is the bytes of each buffer. Only those in the arena need theirs."""
         sizes = (self.size(size),) * len(buffers)
+        offsets = tuple(range(len(buffers))) if size else ()
         positions = tuple(map(self.dims.index, dims))
         tasks, reach = self.size(tasks), self.size(reach)
         self.launches.append(
-            Dispatch(symbol, buffers, sizes, tasks, threads, 0, positions, fails, reach)
+            Dispatch(symbol, buffers, sizes, offsets, tasks, threads, 0, positions, fails, reach)
         )
 
     def plan(self, arena=0, failures=()):

@@ -106,10 +106,10 @@ def test_repeated_calls_allocate_nothing_and_set_only_what_changed(spy):
     executable = Executable(gpu_plans.mirrors(8))
     x, other = (executable.to_device(np.arange(100)) for _ in range(2))
     executable(x)
-    with spy("allocate") as allocate, spy("view") as view, spy("set_arguments") as set_arguments:
+    with spy("allocate") as allocate, spy("set_arguments") as set_arguments:
         executable(x)
         executable(other)
-    assert not (allocate.called or view.called)
+    assert not allocate.called
     assert [len(call.args[0]) for call in set_arguments.call_args_list] == [1]
 
 

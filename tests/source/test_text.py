@@ -46,7 +46,7 @@ def test_a_whole_kernel():
 
     k.branch(k.apply("lt", row, k.dim("batch")), finish)
     result = printed(k)
-    assert result.signatures == {"reduce_0": Signature(64, ("batch", "width"), False)}
+    assert result.signatures == {"reduce_0": Signature(64, (), ("batch", "width"), False)}
     assert result.text.count("static inline") == 1
     assert result.kernel_text["reduce_0"] == textwrap.dedent("""\
         __kernel __attribute__((reqd_work_group_size(64, 1, 1)))
@@ -104,11 +104,12 @@ def test_local_arrays_stand_outermost():
         """)
 
 
-def test_a_buffer_that_threads_share_is_not_restrict():
+def test_no_buffer_is_restrict_if_threads_share_one():
     k = Kernel("sort_0", F32, F32, hints=["x", "y"])
     k.store(k.load(k.buffers[0], 0), k.buffers[1], 0)
     k.barrier("global")
-    assert "float *restrict x,\n    __global float *y\n" in printed(k).text
+    k.store(k.load(k.buffers[1], 1), k.buffers[1], 2)
+    assert "float *x,\n    __global float *y\n" in printed(k).text
 
 
 def test_a_long_chain_is_cut_into_lines():
