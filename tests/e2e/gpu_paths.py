@@ -24,6 +24,8 @@ PATHS = {
     "attention without a maximum",
     "scan",
     "scatter",
+    "merge",
+    "collect",
     "sort in local memory",
     "sort in global memory",
     "wide load",

@@ -74,7 +74,7 @@ def test_largest_tiles(name):
 
 def test_an_unwritten_output_shows():
     plan = replace(plan_for(BY_NAME["few_long_rows"]), launches=())
-    (sums,) = isolated_runner(plan)({"x": np.zeros((2, 40004), np.float32)}).values()
+    (sums,) = isolated_runner(plan)({"x": np.zeros((2, 70004), np.float32)}).values()
     assert np.isnan(sums).all()
 
 

@@ -42,7 +42,7 @@ CASES = [
     ),
     Case(
         "few_long_rows",
-        "graph g(x: f32[2, 40004]) { return sum(x, axis=1) / 4 }",
+        "graph g(x: f32[2, 70004]) { return sum(x, axis=1) / 4 }",
         EXACT,
         inputs=WHOLE,
     ),
@@ -94,15 +94,27 @@ CASES = [
     ),
     Case(
         "long_scans",
-        "graph g(x: f32[2, 2501], y: i32[300, 5]) { return cumsum(x, axis=1), cumsum(y, axis=0) }",
+        "graph g(x: f32[2, 2501], y: i32[600, 5]) { return cumsum(x, axis=1), cumsum(y, axis=0) }",
         EXACT,
         inputs=WHOLE,
     ),
     Case(
         "long_sorts",
-        "graph g(x: f32[3, 130], y: i32[1100]) { return argsort(x), argsort(y, descending=true) }",
+        "graph g(x: f32[3, 130], y: i32[2100]) { return argsort(x), argsort(y, descending=true) }",
         EXACT,
         inputs={"x": sprinkled(inf, 0.0, 1, share=0.4), "y": whole(-99, 99)},
+    ),
+    Case(
+        "sorts_of_any_size",
+        "graph g(x: i32[n, m]) { return argsort(x) }",
+        inputs=WHOLE,
+        runs=sizes(n=[2], m=[300]),
+    ),
+    Case(
+        "many_updates",
+        'graph g(x: f32[9], i: i32[520], y: f32[520]) { return scatter(x, i, y, reduce="sum") }',
+        EXACT,
+        inputs=WHOLE | {"i": whole(-9, 8)},
     ),
     Case(
         "independent_small_kernels",
