@@ -16,15 +16,15 @@ from fusec.lowering.gpu.accesses import (
     store_of,
 )
 from fusec.lowering.gpu.limits import WARP, group_size, power_above, power_below
-from fusec.lowering.gpu.rows import (
-    HELD_ELEMENTS,
-    IN_FLIGHT,
+from fusec.lowering.gpu.rows import HELD_ELEMENTS, IN_FLIGHT
+from fusec.lowering.gpu.sorting import local_sort_bytes
+from fusec.lowering.gpu.stages import (
     LIKELY_LENGTH,
     divided_axes,
+    lone_reduction,
     longest_stage,
     own_axes,
 )
-from fusec.lowering.gpu.sorting import local_sort_bytes
 from fusec.lowering.gpu.team import SQUAD, exchange_elements
 
 BUSY_THREADS = 2048
@@ -40,42 +40,44 @@ WORTH_SPLITTING = 64
 def choose_teams(kernel: KernelOp, target: Target) -> Teams:
     if isinstance(sweep := kernel.stages[0].nest.body, Sweep):
         return _for_sweep(kernel, sweep, target)
-    along_rows = _order_axes(kernel)
-    shared, stages = kernel.axes.data, kernel.stages
-    longest = longest_stage(kernel)
-    axes = divided_axes(longest)
-    accesses = [each for stage in stages for each in accesses_of(stage, kernel)]
-    lanes = (
-        best_lanes(accesses_of(longest, kernel), axes)
-        if along_rows
-        else best_lanes(accesses, shared)
-    )
-    length, rows = typical(volume(axes), LIKELY_LENGTH), typical(volume(shared))
-    threads, splittable = group_size(target), _is_splittable(kernel)
-    if along_rows:
-        runs = -(-length // lanes)
-        if len(stages) > 1 and length > threads * HELD_ELEMENTS:
-            # Fewer rows at a time stay in registers or in cache, from stage to stage.
-            threads = group_size(target, min(LARGEST_GROUP, power_above(length // HELD_ELEMENTS)))
-        team = max(runs // IN_FLIGHT, min(runs, WARP // lanes))
-        if isinstance(volume(shared), int):
-            team = max(team, min(runs, _wanted(rows, target)))
-        schedule = Teams(threads, min(threads, power_above(team)), lanes, along_rows=True)
-        if not isinstance(volume(axes), int):
-            schedule = replace(schedule, team=threads, elastic=threads > SQUAD)
-    else:
-        pieces = -(-rows // lanes)
-        slots = min(power_above(pieces), WARP if splittable else WARP // min(lanes, 4), threads)
-        team = min(_wanted(pieces, target), power_below(length // IN_FLIGHT))
-        if len(stages) > 1:
-            team = max(team, length * lanes // HELD_ELEMENTS)
-        team = min(threads // slots, power_above(team)) if length > SMALL_WINDOW else 1
-        schedule = Teams(threads, team, lanes)
+    schedule = (_along_rows if _order_axes(kernel) else _across_rows)(kernel, target)
     while _local_bytes(kernel, schedule) > target.local_bytes:
-        if schedule.lanes == 1 or along_rows:
+        if schedule.along_rows or schedule.lanes == 1:
             schedule = replace(schedule, team=1, elastic=False)
-        schedule = replace(schedule, lanes=max(1, schedule.lanes // 2))
-    return replace(schedule, chunk=_chunk(kernel, schedule, target)) if splittable else schedule
+        else:
+            schedule = replace(schedule, lanes=schedule.lanes // 2)
+    return replace(schedule, chunk=_chunk(kernel, schedule, target))
+
+
+def _along_rows(kernel: KernelOp, target: Target) -> Teams:
+    longest, threads = longest_stage(kernel), group_size(target)
+    axes, rows = divided_axes(longest), volume(kernel.axes.data)
+    lanes, length = best_lanes(accesses_of(longest, kernel), axes), volume(axes)
+    if not isinstance(length, int):
+        return Teams(threads, threads, lanes, along_rows=True, elastic=threads > SQUAD)
+    if len(kernel.stages) > 1 and length > threads * HELD_ELEMENTS:
+        # Fewer rows at a time stay in registers or in cache, from stage to stage.
+        threads = group_size(target, min(LARGEST_GROUP, power_above(length // HELD_ELEMENTS)))
+    runs = -(-length // lanes)
+    least = max(WARP // lanes, _wanted(typical(rows), target) if isinstance(rows, int) else 1)
+    team = power_above(max(runs // IN_FLIGHT, min(runs, least)))
+    return Teams(threads, min(threads, team), lanes, along_rows=True)
+
+
+def _across_rows(kernel: KernelOp, target: Target) -> Teams:
+    shared, threads = kernel.axes.data, group_size(target)
+    lanes = best_lanes([x for stage in kernel.stages for x in accesses_of(stage, kernel)], shared)
+    length = typical(volume(divided_axes(longest_stage(kernel))), LIKELY_LENGTH)
+    if length <= SMALL_WINDOW:
+        return Teams(threads, 1, lanes)
+    pieces = -(-typical(volume(shared)) // lanes)
+    # A kernel that cannot be split gets its tasks from narrower strips of rows.
+    side_by_side = WARP if _is_splittable(kernel) else WARP // min(lanes, 4)
+    team = min(_wanted(pieces, target), power_below(length // IN_FLIGHT))
+    if len(kernel.stages) > 1:
+        team = max(team, length * lanes // HELD_ELEMENTS)
+    most = threads // min(power_above(pieces), side_by_side, threads)
+    return Teams(threads, min(most, power_above(team)), lanes)
 
 
 def _wanted(rows: int, target: Target) -> int:
@@ -89,9 +91,8 @@ def _order_axes(kernel: KernelOp) -> bool:
     for stage in stages:
         accesses, own, reduced = accesses_of(stage, kernel), own_axes(stage), stage.nest.reduced
         own = in_order(own, (not reduced and largest(accesses, own)) or store_of(stage))
-        stage.nest = reordered(
-            stage.nest, shared + own, in_order(reduced, largest(accesses, reduced))
-        )
+        reduced = in_order(reduced, largest(accesses, reduced))
+        stage.nest = reordered(stage.nest, shared + own, reduced)
     leads = [
         (lead, divided_axes(stage))
         for stage in stages
@@ -109,22 +110,17 @@ def _order_axes(kernel: KernelOp) -> bool:
 
 
 def _is_splittable(kernel: KernelOp) -> bool:
-    stages = kernel.stages
-    reductions = [stage.nest.reduction for stage in stages if stage.nest.reduction]
-    if len(reductions) != 1 or any(map(own_axes, stages)):
-        return False
-    return not any(read.value.owner in stages for read in reads(reductions[0]))
+    stage = lone_reduction(kernel)
+    summed = reads(stage.nest.reduction) if stage and stage.nest.reduction else None
+    return summed is not None and not any(read.value.owner in kernel.stages for read in summed)
 
 
 def _chunk(kernel: KernelOp, schedule: Teams, target: Target) -> int:
     """Few tasks with much to do each are better cut up. A named length may be any length."""
-    rows, length = (
-        volume(kernel.axes.data),
-        volume(a for s in kernel.stages for a in s.nest.reduced),
-    )
+    rows, length = volume(kernel.axes.data), volume(divided_axes(longest_stage(kernel)))
     step = schedule.team * (schedule.lanes if schedule.along_rows else 1)
     tasks = -(-typical(rows) * step // (schedule.threads * schedule.lanes))
-    if tasks >= 2 * target.threads:
+    if tasks >= 2 * target.threads or not _is_splittable(kernel):
         return 0
     if not isinstance(length, int):
         return step * WORTH_SPLITTING if isinstance(rows, int) or not schedule.along_rows else 0

@@ -22,6 +22,10 @@ BLOCKS = (8, 8), (8, 4), (4, 8), (4, 4), (4, 2), (2, 4), (2, 2)
 DEPTHS = 8, 16, 32
 NAMED_EXTENTS = 24, 1024
 """A schedule for named dimensions should do well at both."""
+NAMED_DEPTHS = 24, 16384
+"""The same where only the depth is named, as in a sum over a batch."""
+ATTENTION_TILES = (64, 64, 16, 4), (64, 32, 8, 4), (32, 32, 8, 2), (16, 16, 8, 2), (8, 8, 8, 2)
+"""Queries, keys, depth, and the side of a thread's block. The fastest come first."""
 
 # Fitted to an H100, over products from 256 cubed to 4096 cubed.
 WARPS_PER_CYCLE = 4
@@ -62,14 +66,11 @@ def choose_tiles(product: Product, target: Target) -> Choice:
 
 @lru_cache(maxsize=256)
 def _best_tiles(problem: Problem, target: Target) -> tuple[LocalTiles | None, tuple[str, ...]]:
-    named = not all(isinstance(size, int) for size in problem)
-    samples = [
-        [typical(size, extent) for size in problem]
-        for extent in (NAMED_EXTENTS if named else NAMED_EXTENTS[:1])
-    ]
+    extents = NAMED_DEPTHS if all(isinstance(size, int) for size in problem[:3]) else NAMED_EXTENTS
+    samples = {tuple(typical(size, extent) for size in problem) for extent in extents}
 
     def cost(option: tuple[LocalTiles, int]) -> float:
-        return prod(cycles(*option, sample, target) for sample in samples)
+        return prod(_cycles(*option, sample, target) for sample in samples)
 
     options = (
         (tiles, chunk) for tiles in candidates() for chunk in _chunks(problem, tiles, target)
@@ -107,7 +108,7 @@ def _chunks(problem: Problem, tiles: LocalTiles, target: Target) -> Iterable[int
     return 0, *(-(-steps // n) * tiles.depth for n in parts)
 
 
-def cycles(tiles: LocalTiles, chunk: int, sample: list[int], target: Target) -> float:
+def _cycles(tiles: LocalTiles, chunk: int, sample: tuple[int, ...], target: Target) -> float:
     batch, rows, columns, depth, element_bytes = sample
     parts = -(-depth // chunk) if chunk else 1
     steps = -(-min(depth, chunk or depth) // tiles.depth)
@@ -134,10 +135,8 @@ def cycles(tiles: LocalTiles, chunk: int, sample: list[int], target: Target) -> 
 
 
 def _registers(tiles: LocalTiles, element_bytes: int) -> int:
-    values = tiles.thread_rows * tiles.thread_columns + 2 * (
-        tiles.thread_rows + tiles.thread_columns
-    )
-    return values * max(1, element_bytes // 4) + 32
+    rows, columns = tiles.thread_rows, tiles.thread_columns
+    return (rows * columns + 2 * (rows + columns)) * max(1, element_bytes // 4) + 32
 
 
 def choose_attention(attention: Attention, target: Target) -> Choice:
@@ -146,13 +145,7 @@ def choose_attention(attention: Attention, target: Target) -> Choice:
     names = attention.first.columns[-1].name, attention.second.columns[-1].name
 
     def options() -> Iterator[OnlineSoftmax]:
-        for rows, columns, depth, block in (
-            (64, 64, 16, 4),
-            (64, 32, 8, 4),
-            (32, 32, 8, 2),
-            (16, 16, 8, 2),
-            (8, 8, 8, 2),
-        ):
+        for rows, columns, depth, block in ATTENTION_TILES:
             tasks = typical(first.batch) * -(-queries // rows)
             if rows > 16 and (rows >= 2 * queries or columns >= 4 * keys):
                 continue

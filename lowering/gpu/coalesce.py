@@ -1,5 +1,6 @@
 """Mends the reads in which neighbouring threads would be far apart."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,7 +16,7 @@ from fusec.dialects.term import Axes, Term
 from fusec.lowering.gpu.accesses import largest, reads_of
 from fusec.lowering.gpu.limits import power_above
 from fusec.lowering.gpu.map_threads import choose_fetches, products_of
-from fusec.lowering.gpu.rows import divided_axes, own_axes
+from fusec.lowering.gpu.stages import divided_axes, own_axes
 from fusec.lowering.gpu.transposing import tile_elements, turned_reads
 from fusec.lowering.weights import Packer, can_pack, erase_unused_weights
 
@@ -34,30 +35,27 @@ class Coalesce(Pass):
         packer = Packer(compilation)
         for kernel in kernels_of(module):
             before = kernel.structure()
-            for stage, product in products_of(kernel):
-                for operand, side in (
-                    (product.left, product.rows),
-                    (product.right, product.columns),
-                ):
-                    _pack(packer, stage, operand, product.batch + product.depth + side)
+            for stage, root, axes in _walks(kernel):
+                _pack(packer, stage, root, axes)
             choose_fetches(kernel)
             if isinstance(schedule := kernel.schedule, Teams):
-                for stage in kernel.stages:
-                    shared, divided = kernel.axes.data, divided_axes(stage)
-                    serial = stage.nest.reduced if own_axes(stage) else ()
-                    axes = (
-                        (shared + serial + divided)
-                        if schedule.along_rows
-                        else (serial + divided + shared)
-                    )
-                    _pack(packer, stage, stage.nest.body, axes)
                 kernel.schedule = _transposing(kernel, schedule, compilation.target) or schedule
             statistics.nodes_modified += kernel.structure() != before
         statistics.nodes_removed += erase_unused_weights(module)
 
 
+def _walks(kernel: KernelOp) -> Iterator[tuple[ComputeOp, Term, Axes]]:
+    """The terms that threads evaluate side by side, with their axes from slowest to fastest."""
+    for stage, product in products_of(kernel):
+        yield stage, product.left, product.batch + product.depth + product.rows
+        yield stage, product.right, product.batch + product.depth + product.columns
+    if isinstance(schedule := kernel.schedule, Teams):
+        for stage in kernel.stages:
+            rows, within = kernel.axes.data, stage.nest.reduced + own_axes(stage)
+            yield stage, stage.nest.body, rows + within if schedule.along_rows else within + rows
+
+
 def _pack(packer: Packer, stage: ComputeOp, root: Term, axes: Axes) -> None:
-    """`axes` are in the order in which threads count them."""
     packed: dict[Term, Term] = {
         read: packer.in_order(read, axes)
         for read in (term.reads(root) if axes and not isinstance(root, term.Sweep) else ())

@@ -43,8 +43,10 @@ class SplitSweeps(Pass):
                 statistics.nodes_modified += 1
             elif isinstance(sweep, Sweep) and (size := _part_size(op, sweep, compilation.target)):
                 parts = _Parts(op, sweep, size)
-                parts.scan() if sweep.kind == "scan" else parts.sort()
-                if sweep.kind == "argsort":
+                if sweep.kind == "scan":
+                    parts.scan()
+                else:
+                    parts.sort()
                     pending.append(parts.swept)
                 statistics.nodes_modified += 1
 

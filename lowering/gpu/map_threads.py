@@ -22,7 +22,7 @@ from fusec.lowering.gpu.accesses import (
 )
 from fusec.lowering.gpu.choose_teams import choose_teams
 from fusec.lowering.gpu.choose_tiles import Choice, choose_attention, choose_tiles
-from fusec.lowering.gpu.rows import own_axes
+from fusec.lowering.gpu.stages import lone_reduction
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class MapThreads(Pass):
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for kernel in kernels_of(module):
-            map_threads(kernel, compilation.target)
+            _map_threads(kernel, compilation.target)
             statistics.nodes_modified += 1
 
 
-def map_threads(kernel: KernelOp, target: Target) -> None:
+def _map_threads(kernel: KernelOp, target: Target) -> None:
     """Teams can run any kernel, so they take what the tiled algorithms decline."""
     schedule, declined = Choice(None, ())
     if attention := Attention.of(kernel):
@@ -48,22 +48,16 @@ def map_threads(kernel: KernelOp, target: Target) -> None:
     choose_fetches(kernel)
 
 
-def lone_reduction(kernel: KernelOp) -> ComputeOp | None:
-    """The one stage that reduces, if the others are only more of its epilogue."""
-    found = [stage for stage in kernel.stages if stage.nest.reduction]
-    return found[0] if len(found) == 1 and not any(map(own_axes, kernel.stages)) else None
-
-
 def _arranged(stage: ComputeOp, product: Product) -> Product:
     """Let the columns follow the result in memory, and the rows and the depth the operands."""
     store, nest = store_of(stage), stage.nest
     if (fastest := store.fastest(product.rows + product.columns)) in product.rows:
         product = Product.across(nest, fastest.name) or product
-    operands = sorted((product.left, product.right), key=is_constant)
-    variable = [each for each in operands if not is_constant(each)] or operands
-    depth = in_order(
-        product.depth, largest((x for each in variable for x in reads_of(each)), product.depth)
-    )
+    # A weight can be laid out to suit, so the other operand decides.
+    reads = [
+        x for each in (product.left, product.right) if not is_constant(each) for x in reads_of(each)
+    ]
+    depth = in_order(product.depth, largest(reads, product.depth))
     rows = in_order(product.rows, largest(reads_of(product.left), product.rows))
     columns = in_order(product.columns, store)
     stage.nest = reordered(nest, product.batch + rows + columns, depth)

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
-from fusec.dialects.analysis import consumers_of, offset, typical, volume
+from fusec.dialects.analysis import consumers_of, offset, volume
 from fusec.dialects.index import Index, at_most, ceil_div, minimum
-from fusec.dialects.nest import ComputeOp, KernelOp, is_shared
+from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Teams
 from fusec.dialects.term import Apply, Axes, Reduce, Term, reads
 from fusec.lowering.gpu.frame import Ahead, Frame, any_trip, contents, hint_for
 from fusec.lowering.gpu.runs import Run, guarded_reads
+from fusec.lowering.gpu.stages import divided_axes, longest_stage, own_axes
 from fusec.lowering.gpu.team import Team
 from fusec.lowering.points import Place
 
@@ -24,22 +25,8 @@ HELD_ELEMENTS = 32
 """A thread's share of a row stays in registers from stage to stage, up to this size."""
 IN_FLIGHT = 4
 """The runs of a longer row that a thread loads at a time."""
-LIKELY_LENGTH = 256
-"""Of a row with a named length."""
 LONGEST_CHAIN = 256
 """Longer sums of floats are added up in parts, which keeps their rounding error small."""
-
-
-def own_axes(stage: ComputeOp) -> Axes:
-    return tuple(axis for axis in stage.nest.axes if not is_shared(axis))
-
-
-def divided_axes(stage: ComputeOp) -> Axes:
-    return own_axes(stage) or stage.nest.reduced
-
-
-def longest_stage(kernel: KernelOp) -> ComputeOp:
-    return max(kernel.stages, key=lambda op: typical(volume(divided_axes(op)), LIKELY_LENGTH))
 
 
 def lower_rows(frame: Frame, schedule: Teams) -> None:
@@ -51,7 +38,10 @@ def lower_rows(frame: Frame, schedule: Teams) -> None:
     for row in (team.row,) if waits else team.row.entered(frame.builder):
         rows = _Rows(frame, team, row)
         for stage in frame.kernel.stages:
-            rows.wide(stage) if own_axes(stage) else rows.narrow(stage)
+            if own_axes(stage):
+                rows.wide(stage)
+            else:
+                rows.narrow(stage)
 
 
 @dataclass(frozen=True)
@@ -116,6 +106,7 @@ class _Rows:
             row.given(-self.team.member).store(self.builder, result, frame.destination(stage))
 
     def wide(self, stage: ComputeOp) -> None:
+        """Later stages find its values in registers, or else after a barrier in global memory."""
         frame, builder, nest, walk = self.frame, self.builder, stage.nest, self._walk(stage)
         readers = consumers_of(stage.result)
         kept = walk.blocks == 1 and all(self._in_step(stage, each) for each in readers)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from fusec.dialects import term
-from fusec.dialects.analysis import offset, volume
+from fusec.dialects.analysis import volume
 from fusec.dialects.index import (
     Axis,
     Index,
@@ -107,13 +107,17 @@ class Run:
 
         def copy(lane: Index, count: int) -> None:
             far, near = Place(memory.buffer, self.in_lane(lane, position)), registers.after(lane)
-            builder.copy(far, near, count) if inward else builder.copy(near, far, count)
+            source, target = (far, near) if inward else (near, far)
+            builder.copy(source, target, count)
 
         def one_by_one() -> None:
             for lane in builder.unrolled(self.width, "lane"):
                 own = tuple(self.in_lane(lane, each) for each in self.conditions)
                 for inside in builder.either(own, arms):
-                    copy(lane, 1) if inside else builder.fill(registers.after(lane), 1, 0)
+                    if inside:
+                        copy(lane, 1)
+                    else:
+                        builder.fill(registers.after(lane), 1, 0)
 
         if width == 1:
             return one_by_one()
@@ -123,21 +127,16 @@ class Run:
             if whole:
                 for first in range(0, self.width, width):
                     copy(first, width)
+            elif ragged:
+                one_by_one()
             else:
-                one_by_one() if ragged else builder.fill(registers, self.width, 0)
+                builder.fill(registers, self.width, 0)
 
 
-def any_run(axes: Axes, width: int, others: Run | None = None) -> Run:
+def any_run(axes: Axes, width: int) -> Run:
     """Stands for every piece of `axes`, so that schedules can ask what their accesses would be."""
     piece = Axis("piece", ceil_div(volume(axes), width))
-    return (others or Run()).at(axes, piece, width)
-
-
-def widest_read(root: Term, read: Read, run: Run) -> int:
-    conditions = guarded_reads(root).get(read)
-    if conditions is None:
-        return 1
-    return run.given(*conditions).access_width(offset(read), read.dtype)
+    return Run().at(axes, piece, width)
 
 
 def guarded_reads(root: Term) -> dict[Read, Shape]:

@@ -15,7 +15,7 @@ from fusec.dialects.schedule import LocalTiles, Teams
 from fusec.dialects.target import Target
 from fusec.dialects.term import Apply, Change, Read, Term
 from fusec.lowering.gpu.choose_teams import choose_teams
-from fusec.lowering.gpu.map_threads import lone_reduction
+from fusec.lowering.gpu.stages import lone_reduction
 
 
 @dataclass(frozen=True)
