@@ -133,6 +133,10 @@ def origins(location: LocationAttr) -> list[Origin]:
     return [_origin(named) for named in _named_locations(location)]
 
 
+def operation_names(location: LocationAttr) -> list[str]:
+    return list(dict.fromkeys(origin.name for origin in origins(location)))
+
+
 def merge_locations(locations: Iterable[LocationAttr]) -> LocationAttr:
     """The location of an operation that does the work of several."""
     parts = {_origin(named): named for each in locations for named in _named_locations(each)}

@@ -368,6 +368,14 @@ class BarrierOp(PlainOp):
         check(self.fence.data in ("local", "global"), "a fence is local or global")
 
 
+@irdl_op_definition
+class CommentOp(PlainOp):
+    """Says, in printed source, what the operations after it are for."""
+
+    name = "kernel.comment"
+    text = prop_def(Text)
+
+
 def threads_of(kernel: FuncOp) -> int:
     threads = kernel.attributes["threads"]
     assert isinstance(threads, Int)
@@ -436,6 +444,7 @@ Kernel = Dialect(
         ArrayOp,
         CopyOp,
         BarrierOp,
+        CommentOp,
         AllocOp,
         LaunchOp,
     ],

@@ -9,7 +9,7 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, typical, volume
 from fusec.dialects.index import Axis
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest
-from fusec.dialects.term import Apply, Axes, Change, Read, Reduce, Term
+from fusec.dialects.term import Apply, Axes, Change, Lookup, Read, Reduce, Term
 
 SHORTEST_SIDE = 4
 """With fewer rows or columns, a tile would hardly reuse what it loads."""
@@ -103,19 +103,20 @@ class Attention:
             weighs = second.left is Apply("exp", (Apply("sub", (score, highest)),))
             weighs &= top.nest.body is top.nest.reduction
         else:
-            weighs = inner == [score]
+            looks_up = any(isinstance(node, Lookup) for node in term.walk(second.left))
+            weighs = inner == [score] and not looks_up
         streams = all(
             [axis.extent for axis in op.nest.reduced] == [keys.extent]
             and (op is top or summed[op] == ("sum", second.left))
             for op in summed
         )
         finished = (op.nest.replaced(_without_reduction) for op in (*between, mix))
-        if (
-            not (summed and weighs and streams and second.left.dtype.is_float)
-            or any(read.value is scores.result for nest in finished for read in nest.reads)
-            or any(read.value.owner in shared for read in term.reads(second.right))
-            or not second.left.axes.isdisjoint(own[mix])
-        ):
+        needs_scores = any(read.value is scores.result for nest in finished for read in nest.reads)
+        values_wait = any(read.value.owner in shared for read in term.reads(second.right))
+        by_column = not second.left.axes.isdisjoint(own[mix])
+        if not (summed and weighs and streams and second.left.dtype.is_float):
+            return None
+        if needs_scores or values_wait or by_column:
             return None
 
         pairs = list(zip(shared[scores], shared[mix], strict=True))

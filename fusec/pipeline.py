@@ -145,6 +145,9 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (2, SplitSweeps()),
         (1, Inline()),
         (0, SplitAxes()),
+        # A product is only seen to be one once its axes are split, and then takes its prologue.
+        (1, Inline()),
+        (1, SplitAxes()),
         (1, FactorSoftmax()),
         (2, AssignLayouts()),
         (0, FormKernels(fuse=fuse)),

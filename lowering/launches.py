@@ -37,6 +37,10 @@ class Lowering(Pass):
     @abstractmethod
     def lower(self, kernel: KernelOp, symbol: str) -> Lowered: ...
 
+    def stem(self, kernel: KernelOp) -> str:
+        """What to call its function, if not by its pattern."""
+        return ""
+
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         model = model_of(module)
         lowered: dict[Hashable, Lowered] = {}
@@ -45,7 +49,7 @@ class Lowering(Pass):
             if key in lowered:
                 statistics.nodes_removed += 1
             else:
-                symbol = f"{pattern.replace(' ', '_')}_{len(lowered)}"
+                symbol = f"{self.stem(kernel) or pattern.replace(' ', '_')}_{len(lowered)}"
                 lowered[key] = self.lower(kernel, symbol + "_" * (symbol == model.sym_name.data))
                 Rewriter.insert_op(lowered[key].function, InsertPoint.before(model))
             _launch(kernel, lowered[key], pattern)

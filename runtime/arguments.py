@@ -17,8 +17,16 @@ from fusec.runtime.plan import Argument, describe_shape
 class DeviceArray(ABC):
     """A tensor in the memory of the device that runs an executable."""
 
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self._shape, self._dtype = shape, dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
 
     @abstractmethod
     def numpy(self) -> Array:
@@ -35,7 +43,8 @@ class DeviceArray(ABC):
 
 class CpuArray(DeviceArray):
     def __init__(self, storage: Array) -> None:
-        self.storage, self.shape, self.dtype = storage, storage.shape, storage.dtype
+        super().__init__(storage.shape, storage.dtype)
+        self.storage = storage
 
     def numpy(self) -> Array:
         return self.storage.copy()

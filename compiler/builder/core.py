@@ -65,7 +65,12 @@ class Value:
 
     def suggest_name(self, name: str) -> None:
         """Name the value in printed IR, unless it has a name."""
-        if self.ssa.name_hint is None and SSAValue.is_valid_name(name):
+        # xDSL takes a suffix such as `_1` for its own, and fails on a name that is only that.
+        if (
+            self.ssa.name_hint is None
+            and SSAValue.is_valid_name(name)
+            and name.strip("_0123456789")
+        ):
             self.ssa.name_hint = name
 
     def then(

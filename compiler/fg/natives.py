@@ -3,9 +3,9 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from types import EllipsisType, NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
+from weakref import WeakKeyDictionary
 
 from fusec.compiler.builder import elementwise
 from fusec.compiler.builder.core import MAX_RANK, Builder, BuildError, Value, ensure
@@ -57,9 +57,14 @@ def _usage(name: str, required: Mapping[str, bool]) -> str:
     return f"; call {name}({', '.join(key if required[key] else f'{key}=' for key in required)})"
 
 
-@cache
-def _parameters(function: Any) -> dict[str, inspect.Parameter]:
-    return dict(inspect.signature(function).parameters)
+_SIGNATURES: WeakKeyDictionary[Any, inspect.Signature] = WeakKeyDictionary()
+"""Weak, because `weight` is a function that holds one compilation's weights."""
+
+
+def _parameters(function: Any) -> Mapping[str, inspect.Parameter]:
+    if function not in _SIGNATURES:
+        _SIGNATURES[function] = inspect.signature(function)
+    return _SIGNATURES[function].parameters
 
 
 def call(

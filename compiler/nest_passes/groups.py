@@ -32,8 +32,10 @@ SHORT_SIDE = 512
 """A matrix with a side this short is cheap to pack again for each tile of rows."""
 LAUNCH_WORK = 1_000_000
 """Scalar instructions that one core of a GPU gets through in the time of a launch."""
-SHORT_SUM = 128
+SHORT_SUM = 256
 """The steps that one thread of a GPU takes in that time, each waiting for memory."""
+SMALL_ROWS = 32
+"""Up to about this many, untiled products were measured to beat a second launch."""
 SIDE_BY_SIDE = 32
 """The rows that one task of a GPU takes, if they are neighbours in memory."""
 LONG_ROW = 4096
@@ -64,14 +66,21 @@ class Group:
         """Typical bytes of each tensor that it reads or writes, weights aside but for tables."""
         sizes: dict[SSAValue, int] = {op.result: typical(op.tensor.bytes) for op in self.rows}
         for op, read in self.reads():
-            looked_up = read.axes.difference(op.nest.axes, op.nest.reduced)
-            if looked_up or not is_weight(read):
+            if not read.axes.issubset((*op.nest.axes, *op.nest.reduced)):
+                # A table may be read any number of times over.
+                visits = typical(op.nest.size * volume(op.nest.reduced))
+                sizes[read.value] = visits * read.dtype.bytes
+            elif not is_weight(read):
                 sizes[read.value] = typical(read.tensor.bytes)
         return sizes
 
     @cached_property
     def has_contraction(self) -> bool:
         return any(Contraction.match(op.nest) for op in self.rows)
+
+    @property
+    def fits_gpu_parameters(self) -> bool:
+        return len({x for op in self.rows for x in (*op.operands, op.result)}) <= MOST_GPU_BUFFERS
 
     def reads(self) -> Iterable[tuple[ComputeOp, Read]]:
         return ((op, read) for op in self.rows for read in op.nest.reads)
@@ -155,27 +164,27 @@ def _keeps_little(joined: Group, parts: tuple[Group, Group]) -> bool:
 
 def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
     """A launch is dear, but a row gets only one core, and a product among rows has no tiles."""
-    if len({value for op in joined.rows for value in (*op.operands, op.result)}) > MOST_GPU_BUFFERS:
+    if not joined.fits_gpu_parameters:
         return False
-    rows, work = volume(joined.shared), joined.work
+    rows, load = volume(joined.shared), joined.work
     wide = [op for op, shared in joined.rows.items() if len(shared) < len(op.nest.axes)]
     reductions = [op for op in joined.rows if op.nest.reduction]
     if not wide and len(reductions) <= 1:
         return True
-    serial = [op for op in reductions if op in wide or Product.match(op.nest)]
-    small = isinstance(work, int) and work <= LAUNCH_WORK // 4 * min(typical(rows), ENOUGH_ROWS)
-    if small and all(typical(volume(op.nest.reduced)) <= SHORT_SUM for op in serial):
+    untiled = [op for op in reductions if op in wide or Product.match(op.nest)]
+    small = isinstance(load, int) and load <= LAUNCH_WORK // 4 * min(typical(rows), SMALL_ROWS)
+    if small and all(typical(volume(op.nest.reduced)) <= SHORT_SUM for op in untiled):
         return True
-    if serial or _keeps_little(joined, parts):
+    if untiled or _keeps_little(joined, parts):
         return False
     # Named rows may well be few, and a named length long.
     extent = LONG_ROW if isinstance(rows, int) else ENOUGH_ROWS
     tasks = max(1, typical(rows, extent) // (SIDE_BY_SIDE if _lies_across_rows(joined) else 1))
-    if isinstance(rows, int) and not isinstance(work, int) and tasks == 1:
+    if isinstance(rows, int) and not isinstance(load, int) and tasks == 1:
         return False
-    room, load = 2 * target.threads, typical(work, extent)
+    room, whole = 2 * target.threads, typical(load, extent)
     # Apart, the stages would read their input again, and a split one takes two launches.
-    return load / min(tasks, room) <= 2 * load / room + 3 * LAUNCH_WORK
+    return whole / min(tasks, room) <= 2 * whole / room + 3 * LAUNCH_WORK
 
 
 def _lies_across_rows(group: Group) -> bool:

@@ -1,6 +1,7 @@
 """Finds attention, and writes it so that its softmax can be computed online."""
 
 from dataclasses import dataclass
+from math import inf
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -10,12 +11,16 @@ from fusec.dialects.analysis import Contraction, computes_of, consumers_of, volu
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.products import Attention
-from fusec.dialects.term import Apply, Term
+from fusec.dialects.term import Apply, Constant, Read, Reduce, Term
 
 
 @dataclass(frozen=True)
 class FactorSoftmax(Pass):
-    """`sum((e / total) * v)` becomes `sum(e * v) / total`, which needs no total until the end."""
+    """`sum((e / total) * v)` becomes `sum(e * v) / total`, which needs no total until the end.
+
+    Only where `e` is relative to its row's maximum, so that `e <= 1 <= total`. Any other factor
+    could overflow or hide a NaN on the way out.
+    """
 
     name = "factor-softmax"
     takes = "nest.compute"
@@ -27,30 +32,60 @@ class FactorSoftmax(Pass):
             mix, before = stages[-1], stages[-1].nest
             for found in Contraction.orientations(before):
                 mix.nest = _factored(before, found)
-                if attention_from(scores):
+                group = attention_from(scores)
+                if group and (attention := Attention.match(group.rows)) and attention.top:
                     statistics.nodes_modified += mix.nest != before
                     break
                 mix.nest = before
 
 
 def _factored(nest: Nest, product: Contraction) -> Nest:
+    def of_row(factor: Term) -> bool:
+        return factor.axes.isdisjoint(product.depth)
+
     def take_out(weight: Term) -> Term:
         match weight:
             case Apply(op="rounded", children=(inner,)):
                 return take_out(inner)
-            case Apply(op="mul" | "div", children=(a, b)) if b.axes.isdisjoint(product.depth):
-                return Apply(weight.op, (take_out(a), b))
-            case Apply(op="mul", children=(a, b)) if a.axes.isdisjoint(product.depth):
+            case Apply(op="div", children=(a, b)) if of_row(b) and _is_total(b):
+                return Apply("div", (take_out(a), b))
+            case Apply(op="mul", children=(a, b)) if of_row(b) and _is_share(b):
+                return Apply("mul", (take_out(a), b))
+            case Apply(op="mul", children=(a, b)) if of_row(a) and _is_share(a):
                 return Apply("mul", (take_out(b), a))
             case _:
                 return term.reduce("sum", product.depth, Apply("mul", (weight, product.column)))
 
     factored = take_out(product.row)
-    if not isinstance(factored, term.Reduce):
+    if not isinstance(factored, Reduce):
         # A sum of nothing is zero, whatever its factor.
         nothing = term.constant(0, factored.dtype)
         factored = term.guard([volume(product.depth) - 1], factored, nothing)
     return nest.replaced(lambda node: factored if node is product.reduction else None)
+
+
+def _defined(node: Term) -> Term:
+    """A read, as the term that its tensor is made by."""
+    owner = node.value.owner if isinstance(node, Read) else None
+    return owner.nest.body if isinstance(owner, ComputeOp) else node
+
+
+def _is_total(node: Term) -> bool:
+    match _defined(node):
+        case Apply(op="add", children=(Constant() as c, rest) | (rest, Constant() as c)):
+            return 0 <= c.value < inf and _is_total(rest)
+        case Reduce(kind="sum", body=Apply(op="exp")):
+            return True
+        case _:
+            return False
+
+
+def _is_share(node: Term) -> bool:
+    match _defined(node):
+        case Apply(op="div", children=(Constant(value=1), total)):
+            return _is_total(total)
+        case _:
+            return False
 
 
 def _stages_from(scores: ComputeOp) -> list[ComputeOp]:
@@ -80,4 +115,4 @@ def attention_from(scores: ComputeOp) -> Group | None:
     for op in stages[1:]:
         reader = Group.of(op)
         group = reader.joined(group, reader.rows_read_from(group))
-    return group if Attention.match(group.rows) else None
+    return group if group.fits_gpu_parameters and Attention.match(group.rows) else None

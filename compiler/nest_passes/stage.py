@@ -57,7 +57,8 @@ class _Grouping:
         self.last_reader: dict[SSAValue, ComputeOp] = {}
 
     def add(self, op: ComputeOp, fuse: bool) -> None:
-        if fuse and self.target.is_gpu and (attention := attention_from(op)):
+        attention = attention_from(op) if fuse and self.target.is_gpu else None
+        if attention and self.group_of.keys().isdisjoint(attention.rows):
             # Its stages pay only all together, so they cannot join one at a time.
             self.group_of.update(dict.fromkeys(attention.rows, attention))
             self.attentions.add(attention)

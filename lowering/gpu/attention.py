@@ -13,19 +13,19 @@ from fusec.dialects.index import Index, ceil_div, estimate
 from fusec.dialects.products import Attention
 from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
 from fusec.dialects.term import Change, Read
-from fusec.lowering.gpu.contraction import Tile, line, operand_elements
+from fusec.lowering.gpu.contraction import Tile, is_long, line, operand_elements, tile_bytes
 from fusec.lowering.gpu.frame import Ahead, Frame, Held
 from fusec.lowering.gpu.runs import Run
 from fusec.lowering.points import Place
 
 
-def local_elements(schedule: OnlineSoftmax) -> int:
+def local_bytes(schedule: OnlineSoftmax, score_bytes: int, mix_bytes: int) -> int:
     scores, mix = schedule.scores, schedule.mix
-    operands = sum(operand_elements(n, scores.depth) for n in (scores.rows, scores.columns))
-    exchanged = _lines(scores.columns, scores) + _lines(
-        scores.columns // scores.thread_columns, scores
+    exchanged = sum(
+        _lines(n, scores) for n in (scores.columns, scores.columns // scores.thread_columns)
     )
-    return operands + exchanged + operand_elements(mix.columns, mix.depth)
+    mixing = exchanged + operand_elements(mix.columns, mix.depth)
+    return tile_bytes(scores, score_bytes) + mixing * mix_bytes
 
 
 def _lines(count: int, scores: LocalTiles) -> int:
@@ -69,9 +69,12 @@ class _Stream:
         builder, length, rows = self.builder, volume(self.attention.first.columns), self.rows
         steps = self.keys.size // self.schedule.mix.depth
         for block in builder.loop(ceil_div(length, self.keys.size), "keys"):
+            builder.comment("Score this tile of keys.")
             scores = self._scores(block)
             if self.attention.top:
+                builder.comment("Raise each row's maximum, and rescale its sums to match.")
                 self._weigh(scores)
+            builder.comment("Share the weights, and mix the values by them.")
             for i in builder.unrolled(rows.count, "i"):
                 for j in builder.unrolled(self.keys.count, "j"):
                     weight = scores.after(i * self.keys.count + j)
@@ -79,7 +82,11 @@ class _Stream:
                     position = line(self.keys.position(j), rows.size) + rows.position(i)
                     builder.copy(weight, self.weights.after(position), 1)
             # Its first step only loads, and the barrier after that publishes the weights.
-            self.mixing.multiply(self.mixed, self.across, block * steps, steps, self.weights)
+            sums = self.mixing.zeros("part") if is_long(length, self.dtype) else self.mixed
+            self.mixing.multiply(sums, self.across, block * steps, steps, self.weights)
+            if sums is not self.mixed:
+                self.mixing.add(sums, self.mixed)
+        builder.comment("Total each row's weights, and finish.")
         self._combine("add", self.total)
         for _ in builder.when(length - 1) if self.attention.top else ():
             for i in builder.unrolled(rows.count, "i"):

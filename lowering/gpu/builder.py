@@ -106,6 +106,9 @@ class GpuBuilder(Builder):
     def barrier(self, fence: str = "local") -> None:
         self.append(kernel.BarrierOp.make((), fence=fence))
 
+    def comment(self, text: str) -> None:
+        self.append(kernel.CommentOp.make((), text=text))
+
     # Control flow
 
     def unrolled(self, trips: int, hint: str) -> Iterator[Index]:

@@ -12,8 +12,8 @@ from fusec.dialects.index import Index
 from fusec.dialects.products import Attention, Product
 from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
 from fusec.dialects.target import Target
-from fusec.lowering.gpu.attention import local_elements
-from fusec.lowering.gpu.contraction import operand_elements
+from fusec.lowering.gpu.attention import local_bytes
+from fusec.lowering.gpu.contraction import tile_bytes
 from fusec.lowering.gpu.limits import WARP, power_above
 
 SIDES = 8, 16, 32, 64, 128, 256
@@ -76,7 +76,7 @@ def _best_tiles(problem: Problem, target: Target) -> tuple[LocalTiles | None, tu
         (tiles, chunk) for tiles in candidates() for chunk in _chunks(problem, tiles, target)
     )
     ranked = (replace(tiles, chunk=chunk) for tiles, chunk in sorted(options, key=cost))
-    return _first_that_fits(ranked, problem.element_bytes, target)
+    return _first_that_fits(ranked, (problem.element_bytes,), target)
 
 
 @lru_cache
@@ -158,24 +158,23 @@ def choose_attention(attention: Attention, target: Target) -> Choice:
                 LocalTiles(names[1], rows, wide * own, 8, block, own),
             )
 
-    return Choice(*_first_that_fits(options(), second.element_bytes, target))
+    return Choice(*_first_that_fits(options(), (first.element_bytes, second.element_bytes), target))
 
 
 def _first_that_fits(
-    ranked: Iterable[Tiled], element_bytes: int, target: Target
+    ranked: Iterable[Tiled], element_bytes: tuple[int, ...], target: Target
 ) -> tuple[Tiled | None, tuple[str, ...]]:
     """With the reason against the best schedule that each limit rules out."""
     declined: dict[str, str] = {}
     for schedule in ranked:
         if isinstance(schedule, LocalTiles):
-            tiles = schedule
-            local = sum(operand_elements(side, tiles.depth) for side in (tiles.rows, tiles.columns))
+            tiles, local = schedule, tile_bytes(schedule, *element_bytes)
         else:
-            tiles, local = schedule.scores, local_elements(schedule)
+            tiles, local = schedule.scores, local_bytes(schedule, *element_bytes)
         needs = {
             "threads in a group": (schedule.threads, target.group_threads),
-            "bytes of local memory": (local * element_bytes, target.local_bytes),
-            "registers": (_registers(tiles, element_bytes), target.registers),
+            "bytes of local memory": (local, target.local_bytes),
+            "registers": (_registers(tiles, max(element_bytes)), target.registers),
         }
         lacking = next((what for what, (need, has) in needs.items() if need > has), None)
         if lacking is None:

@@ -46,8 +46,9 @@ class Coalesce(Pass):
 
 def _walks(kernel: KernelOp) -> Iterator[tuple[ComputeOp, Term, Axes]]:
     """The terms that threads evaluate side by side, with their axes from slowest to fastest."""
-    for stage, product in products_of(kernel):
-        yield stage, product.left, product.batch + product.depth + product.rows
+    for number, (stage, product) in enumerate(products_of(kernel)):
+        if number == 0:  # Attention's weights are never fetched.
+            yield stage, product.left, product.batch + product.depth + product.rows
         yield stage, product.right, product.batch + product.depth + product.columns
     if isinstance(schedule := kernel.schedule, Teams):
         for stage in kernel.stages:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fusec.dialects.analysis import volume
-from fusec.dialects.index import Index, ceil_div, estimate
+from fusec.dialects.index import Index, at_most, ceil_div, estimate, minimum
 from fusec.dialects.products import Product
 from fusec.dialects.schedule import Fetch, LocalTiles
 from fusec.dialects.term import Term
+from fusec.dtypes import DType
 from fusec.lowering.gpu.builder import GpuBuilder
 from fusec.lowering.gpu.frame import Frame
 from fusec.lowering.gpu.runs import Run
@@ -20,6 +21,8 @@ from fusec.lowering.points import Place
 
 STRIP = 4
 """A thread's rows, and its columns, come in strips that one access to local memory can read."""
+LONGEST_CHAIN, PART = 16384, 1024
+"""A longer sum is added up in parts. That keeps its error small, and doubles its registers."""
 WARP_COLUMNS, WARP_ROWS = 8, 4
 """Thirty-two neighbouring threads form a block of this shape, which needs the fewest operands."""
 
@@ -36,6 +39,16 @@ def operand_elements(size: int, depth: int) -> int:
     return 2 * estimate(line(depth, size))
 
 
+def tile_bytes(tiles: LocalTiles, element_bytes: int) -> int:
+    return element_bytes * sum(
+        operand_elements(n, tiles.depth) for n in (tiles.rows, tiles.columns)
+    )
+
+
+def is_long(depth: Index, dtype: DType) -> bool:
+    return dtype.is_float and not at_most(depth, LONGEST_CHAIN)
+
+
 def lower_contraction(frame: Frame, schedule: LocalTiles) -> None:
     stages = frame.kernel.stages
     nest = next(stage.nest for stage in stages if stage.nest.reduction)
@@ -48,7 +61,15 @@ def lower_contraction(frame: Frame, schedule: LocalTiles) -> None:
     )
     tile = Tile(frame, schedule, product, Run().at(product.batch, batch), down)
     sums = tile.zeros("sums")
-    tile.multiply(sums, across, 0, ceil_div(volume(product.depth), schedule.depth))
+    steps, most = ceil_div(volume(product.depth), schedule.depth), PART // schedule.depth
+    if is_long(volume(product.depth), sums.dtype):
+        for number in frame.builder.loop(ceil_div(steps, most), "part"):
+            part, count = tile.zeros("part_sums"), minimum(most, steps - number * most)
+            tile.multiply(part, across, number * most, frame.builder.name(count, most + 1, "steps"))
+            tile.add(part, sums)
+    else:
+        tile.multiply(sums, across, 0, steps)
+    frame.builder.comment("Finish and store this thread's sums.")
     for run, own in tile.results(across):
         frame.finish(stages, run, {product.reduction: sums.after(own + run.lane)})
 
@@ -111,6 +132,12 @@ class Tile:
         self.builder.fill(block, size, 0)
         return block
 
+    def add(self, part: Place, sums: Place) -> None:
+        builder = self.builder
+        for i in builder.unrolled(self.rows.count * self.columns.count, "i"):
+            total = builder.apply("add", builder.read(sums.after(i)), builder.read(part.after(i)))
+            builder.write(total, sums.after(i))
+
     def results(self, across: Index) -> Iterator[tuple[Run, Index]]:
         """For a `for` statement: each run of this thread's block, and its offset in the block."""
         rows, columns = self.rows, self.columns
@@ -149,14 +176,17 @@ class Tile:
             along = Side(product.depth, depth, first + step)
             loads = [self._staging(*operand, along) for operand in staged]
             for _ in builder.when(steps - 1 - turn):
+                builder.comment("Start to load the next tiles.")
                 for each in loads:
                     each.load()
             for _ in builder.when(turn - 1):
+                builder.comment("Multiply the last ones meanwhile.")
                 resident = (
                     [] if left is None else [left.after((turn - 1) * line(depth, schedule.rows))]
                 )
                 self._multiply_tiles(sums, *resident, *buffers(turn + 1))
             for _ in builder.when(steps - 1 - turn):
+                builder.comment("Put the new tiles in the other buffer.")
                 for each, tile, (_, side, fetch) in zip(loads, buffers(turn), staged, strict=True):
                     _store(each, tile, side.size, fetch)
             builder.barrier()

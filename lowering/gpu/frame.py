@@ -1,8 +1,8 @@
 """What a kernel's stages share: its buffers, and the way from memory through registers and back."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
 
@@ -42,6 +42,21 @@ def name_of(value: SSAValue) -> str | None:
     return (
         found[-1].name if found and found[-1].name.isascii() and found[-1].name.isalpha() else None
     )
+
+
+class Contents(NamedTuple):
+    """What an array of registers holds. Its size and layout follow from this."""
+
+    tensor: SSAValue
+    offset: Index
+    """As a function of `any_trip` and the lane."""
+    conditions: Shape
+    trips: int
+    lanes: int
+
+    @staticmethod
+    def of(tensor: SSAValue, offset: Index, run: Run, trips: int) -> "Contents":
+        return Contents(tensor, run.resolve(offset), run.conditions, trips, run.width)
 
 
 class Frame:
@@ -97,7 +112,7 @@ class Frame:
 
     def finish(self, stages: Sequence[ComputeOp], run: Run, held: Held) -> None:
         """Evaluate and store stages that have the same axes, and whose reductions are held."""
-        held, loaded = dict(held), dict[Hashable, SSAValue]()
+        held, loaded = dict(held), dict[Contents, SSAValue]()
         for inside in run.entered(self.builder):
             for stage in stages:
                 ahead = Ahead(self, stage.nest.body, lambda _, run=inside: run, 1, held, loaded)
@@ -109,7 +124,8 @@ class Frame:
                     inside.store(self.builder, result, self.destination(stage))
 
     def registers(self, stage: ComputeOp, size: int) -> Place:
-        hint = hint_for(stage.result, "values")
+        reduction = None if stage.result.name_hint else stage.nest.reduction
+        hint = hint_for(stage.result, reduction.kind if reduction else "values")
         return Place(self.builder.array("private", stage.tensor.dtype, size, hint), 0)
 
 
@@ -126,7 +142,7 @@ class Ahead:
         run_at: Callable[[Index], Run],
         trips: int,
         known: Held,
-        loaded: dict[Hashable, SSAValue] | None = None,
+        loaded: dict[Contents, SSAValue] | None = None,
         everything: bool = False,
     ) -> None:
         """`loaded` has the registers that earlier stages filled, and gains this one's."""
@@ -139,7 +155,7 @@ class Ahead:
             if read in known or read.value in known:
                 continue
             guarded = sample.given(*conditions)
-            key = contents(read.value, offset(read), guarded)
+            key = Contents.of(read.value, offset(read), guarded, trips)
             varies = any_trip(trips) in axes_of(sample.resolve(offset(read)))
             if key not in loaded:
                 if not (everything or varies or guarded.access_width(offset(read), read.dtype) > 1):
@@ -165,8 +181,3 @@ class Ahead:
 
 def any_trip(trips: int) -> Index:
     return Axis("trip", trips) if trips > 1 else 0
-
-
-def contents(tensor: SSAValue, position: Index, run: Run) -> Hashable:
-    """Equal for registers that hold the same elements, given the run of `any_trip`."""
-    return tensor, run.resolve(position), run.conditions, run.width

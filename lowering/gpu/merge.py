@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import Int, Size
-from fusec.dialects.base import merge_locations
+from fusec.dialects.base import merge_locations, operation_names
 from fusec.dialects.graph import WeightOp, model_of
 from fusec.dialects.index import Index, total
 from fusec.dialects.kernel import (
@@ -171,6 +171,7 @@ def _function(
         for op in body.ops:
             if isinstance(op, TaskOp | ThreadOp):
                 values[op.result] = builder.index(own if isinstance(op, TaskOp) else builder.thread)
+        builder.comment(", ".join(operation_names(launch.location)) or launch.pattern.data)
         for _ in builder.when() if in_turn else builder.when(own, launch.tasks.data - 1 - own):
             for op in body.ops:
                 if not isinstance(op, TaskOp | ThreadOp | ReturnOp):

@@ -4,18 +4,19 @@ A stage with axes of its own divides those among the team. One without divides i
 every member ends up with the result. A map is the case of teams of one.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
 from fusec.dialects.analysis import consumers_of, offset, volume
+from fusec.dialects.base import operation_names
 from fusec.dialects.index import Index, at_most, ceil_div, minimum
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Teams
 from fusec.dialects.term import Apply, Axes, Reduce, Term, reads
-from fusec.lowering.gpu.frame import Ahead, Frame, any_trip, contents, hint_for
+from fusec.lowering.gpu.frame import Ahead, Contents, Frame, any_trip, hint_for
 from fusec.lowering.gpu.runs import Run, guarded_reads
 from fusec.lowering.gpu.stages import divided_axes, longest_stage, own_axes
 from fusec.lowering.gpu.team import Team
@@ -38,10 +39,17 @@ def lower_rows(frame: Frame, schedule: Teams) -> None:
     for row in (team.row,) if waits else team.row.entered(frame.builder):
         rows = _Rows(frame, team, row)
         for stage in frame.kernel.stages:
+            if len(frame.kernel.stages) > 1:
+                frame.builder.comment(_purpose(stage))
             if own_axes(stage):
                 rows.wide(stage)
             else:
                 rows.narrow(stage)
+
+
+def _purpose(stage: ComputeOp) -> str:
+    reduction, operations = stage.nest.reduction, operation_names(stage.location)
+    return ", ".join(operations or ["copy"]) + (f": a {reduction.kind}" if reduction else "")
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ class _Rows:
     def __init__(self, frame: Frame, team: Team, row: Run) -> None:
         self.frame, self.builder, self.team, self.row = frame, frame.builder, team, row
         self.held: dict[Term | SSAValue, Place] = {}
-        self.loaded: dict[Hashable, SSAValue] = {}
+        self.loaded: dict[Contents, SSAValue] = {}
 
     def _walk(self, stage: ComputeOp) -> _Walk:
         team = self.team
@@ -133,28 +141,28 @@ class _Rows:
             # Even a lone thread needs it: C may reorder accesses of different widths.
             builder.barrier("global")
 
-    def _sample(self, stage: ComputeOp) -> Run:
+    def _seen_by(self, stage: ComputeOp, tensor: SSAValue, position: Index) -> Contents:
         walk = self._walk(stage)
-        return walk.block(0)(any_trip(walk.trips))
+        return Contents.of(tensor, position, walk.block(0)(any_trip(walk.trips)), walk.trips)
 
-    def _contents(self, stage: ComputeOp) -> Hashable:
-        return contents(stage.result, stage.tensor.offset(stage.nest.store), self._sample(stage))
+    def _contents(self, stage: ComputeOp) -> Contents:
+        return self._seen_by(stage, stage.result, stage.tensor.offset(stage.nest.store))
 
     def _in_step(self, stage: ComputeOp, reader: ComputeOp) -> bool:
         """Whether each thread reads back just the elements that it made."""
-        nest, run = reader.nest, self._sample(reader)
+        nest = reader.nest
         walked = nest.reduction.body if nest.reduction and not own_axes(reader) else nest.body
         ahead, own = guarded_reads(walked), [r for r in nest.reads if r.value is stage.result]
         if own_axes(reader) and nest.reduction and not set(own).isdisjoint(reads(nest.reduction)):
             return False
         return self._walk(reader).blocks == 1 and all(
             ahead.get(read) == ()
-            and contents(read.value, offset(read), run) == self._contents(stage)
+            and self._seen_by(reader, read.value, offset(read)) == self._contents(stage)
             for read in own
         )
 
     def _reduce(
-        self, reduction: Reduce, walk: _Walk, loaded: dict[Hashable, SSAValue] | None
+        self, reduction: Reduce, walk: _Walk, loaded: dict[Contents, SSAValue] | None
     ) -> Place:
         """This thread's part of a reduction, for each lane of the run that the walk starts from."""
         builder, width, blocks = self.builder, walk.start.width, walk.blocks
@@ -199,7 +207,7 @@ class _Rows:
         walk: _Walk,
         block: Index,
         total: Place,
-        loaded: dict[Hashable, SSAValue] | None,
+        loaded: dict[Contents, SSAValue] | None,
     ) -> None:
         builder, body, run_at = self.builder, reduction.body, walk.block(block)
         ahead = Ahead(self.frame, body, run_at, walk.trips, self.held, loaded)

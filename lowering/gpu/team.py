@@ -110,6 +110,7 @@ class Team:
         A squad's members are either consecutive, or spread out so that their banks differ.
         """
         builder, width = self.builder, self.row.width
+        builder.comment(f"The team's {kind}, by squads of {self.squad}.")
         members, squads = self._exchange(values.dtype)
         for lane in builder.unrolled(width, "lane"):
             builder.copy(values.after(lane), self._entry(members, self.size, self.member, lane), 1)

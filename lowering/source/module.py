@@ -37,7 +37,7 @@ class Printed:
     kernel_text: Mapping[str, str]
     """Each kernel's own function and comment, by its symbol."""
     failures: tuple[str, ...]
-    """A kernel that fails raises the status to 1 + the position of its message."""
+    """The first failure sets the status to 1 + the position of its message."""
     uses_f64: bool
     signatures: Mapping[str, Signature]
 

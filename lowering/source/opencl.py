@@ -92,7 +92,7 @@ class OpenCL(Syntax):
         return f"barrier({_FENCES[fence]});"
 
     def fail(self, code: int) -> str:
-        return f"atomic_max(status, {code});"
+        return f"atomic_cmpxchg(status, 0, {code});"
 
     def function(self, name: str, parameters: Mapping[str, Type], result: Type) -> str:
         listed = ", ".join(f"{_TYPES[type]} {each}" for each, type in parameters.items())

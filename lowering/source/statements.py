@@ -76,6 +76,8 @@ def _print_op(scope: Scope, op: Operation) -> None:
             declare_array(scope, op)
         case kernel.BarrierOp():
             scope.statement(program.syntax.barrier(op.fence.data))
+        case kernel.CommentOp():
+            scope.statement(comment(op.text.data))
         case kernel.FailOp():
             (condition,), _ = scope.take(op.operands)
             status = program.failures.setdefault(op.message.data, len(program.failures) + 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusec.dtypes import Array
 from fusec.runtime import memory
-from fusec.runtime.arguments import DeviceArray
+from fusec.runtime.arguments import CpuArray, DeviceArray
 from fusec.runtime.gpu.device import Device, OutOfMemory
 from fusec.runtime.gpu.discovery import refuse_after_fork
 from fusec.runtime.memory import describe_bytes
@@ -19,6 +19,7 @@ from fusec.runtime.sizes import Shape
 WIDEST_ACCESS = 16
 """In bytes. Even an empty tensor gets as many, because kernels may load its first element."""
 
+_MOST_UNAWAITED = 256 << 20
 _serials = count()
 
 
@@ -68,7 +69,8 @@ def _bytes_of(dense: Array) -> Array:
 
 class GpuArray(DeviceArray):
     def __init__(self, allocation: Allocation, shape: Shape, dtype: np.dtype[Any]) -> None:
-        self.allocation, self.shape, self.dtype = allocation, shape, dtype
+        super().__init__(shape, dtype)
+        self.allocation = allocation
 
     @staticmethod
     def copy_of(device: Device, dense: Array, role: str) -> "GpuArray":
@@ -81,6 +83,16 @@ class GpuArray(DeviceArray):
         refuse_after_fork()
         return self.allocation.read(np.empty(self.shape, self.dtype))
 
+    def __copy__(self) -> "GpuArray":
+        return GpuArray.copy_of(self.allocation.device, self.numpy(), "a copy")
+
+    def __deepcopy__(self, _: object) -> "GpuArray":
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[type[CpuArray], tuple[Array]]:
+        """Another process gets it in host memory, which any executable takes."""
+        return CpuArray, (self.numpy(),)
+
 
 class _Recycled(GpuArray):
     """Its memory serves a later call once it is gone."""
@@ -88,11 +100,8 @@ class _Recycled(GpuArray):
     def __init__(
         self, allocation: Allocation, shape: Shape, dtype: np.dtype[Any], free: deque[Allocation]
     ) -> None:
-        self.allocation, self.shape, self.dtype = allocation, shape, dtype
+        super().__init__(allocation, shape, dtype)
         self._free = weakref.ref(free)
-
-    def __copy__(self) -> GpuArray:
-        return self  # a second object would give the memory back a second time
 
     def __del__(self) -> None:
         if (free := self._free()) is not None:
@@ -103,7 +112,7 @@ class Recycler:
     """Work runs in order, so memory can be used again while its last reader is still queued."""
 
     def __init__(self, device: Device, most_allocations: int) -> None:
-        self._device = device
+        self._device, self._unawaited = device, 0
         # Memory comes back at any moment, also from the garbage collector, so there is no lock.
         self._free: deque[Allocation] = deque(maxlen=most_allocations)
 
@@ -119,4 +128,9 @@ class Recycler:
                 with suppress(ValueError):  # another thread took it
                     self._free.remove(allocation)
                     return allocation
+        # Memory that was dropped is only freed when the queue gets past its last use.
+        self._unawaited += size
+        if self._unawaited > min(_MOST_UNAWAITED, self._device.limits.memory_bytes // 8):
+            self._device.synchronize()
+            self._unawaited = 0
         return Allocation(self._device, with_headroom(self._device, size))

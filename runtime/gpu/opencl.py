@@ -19,6 +19,7 @@ _GET_A_DRIVER = (
     "or one that runs on the CPU: pip install 'pyopencl[pocl]'"
 )
 _POCL = "Portable Computing Language"
+_LOG_LINES = 20
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -155,14 +156,15 @@ class OpenCLDevice(Device):
                 program = cl._Program(self._context, [device], [binary])
                 program._build(options.encode())
                 return program
-        program = cl._Program(self._context, text.encode(errors="replace"))
+        program = cl._Program(self._context, text)
         try:
             program._build(options.encode())
         except cl.Error as error:
-            log = program.get_build_info(device, cl.program_build_info.LOG).strip()
+            log = program.get_build_info(device, cl.program_build_info.LOG)
+            log = "\n".join(log.strip().splitlines()[:_LOG_LINES])
             raise FusecError(
-                f"the OpenCL driver cannot build the kernels for {self} ({error}); update the "
-                f"driver or choose another device. `--emit source` prints the text.\n{log}"
+                f"the OpenCL driver cannot build the kernels for {self} ({error}):\n{log}\n"
+                "update the driver or choose another device; `--emit source` prints the text"
             ) from None
         if self.caches_binaries:
             disk_cache.store("opencl", key, self.binary(program))

@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
 
+from fusec import FusecError
 from fusec.dialects.schedule import LocalTiles
 from fusec.lowering.gpu import map_threads
 from fusec.lowering.gpu.choose_tiles import Choice
 from fusec.runtime.executable import Executable
+from tests.e2e.case import Case
 from tests.e2e.cases import CASES, elementwise
-from tests.e2e.gpus import EXHAUSTIVE, plan_for
+from tests.e2e.gpus import EXHAUSTIVE, TARGETS, plan_for
 from tests.e2e.isolated import isolated_runner
 from tests.e2e.random_graphs import random_cases
 from tests.fuzzing import seeded
@@ -83,3 +85,29 @@ def test_an_unwritten_output_shows():
 def test_random_graph(case, gpu):
     note(case.source)
     check(case, gpu=gpu)
+
+
+def test_a_long_product_is_added_up_in_parts():
+    """In one chain, the sum would be 0.2% off."""
+    case = Case("long", "graph g(a: f32[m, k], b: f32[k, n]) { return a @ b }")
+    a, b = np.full((1, 200_000), 0.1, np.float32), np.ones((200_000, 1), np.float32)
+    np.testing.assert_allclose(Executable(plan_for(case, "tiny"))(a, b), [[20_000]], rtol=2e-5)
+
+
+def test_attention_in_two_types_fits_the_local_memory():
+    source = """graph g(q: f64[64, 256, 64], v: f32[64, 256, 64]) {
+      return softmax(cast(q @ q.mT, f32)) @ v
+    }"""
+    (launch,) = plan_for(Case("mixed", source)).launches
+    assert launch.local_bytes <= TARGETS["sm_90"].local_bytes
+
+
+def test_the_first_bad_index_is_reported():
+    """The second `take` fails only on what the first gives in place of its bad element."""
+    source = """graph g(t: i32[2], b: f32[9], i: i32[3]) {
+      p = sort(take(t, i, axis=0))
+      return take(b, p, axis=0)
+    }"""
+    executable = Executable(plan_for(Case("twice", source)))
+    with pytest.raises(FusecError, match=r":2:.* extent 2"):
+        executable(np.int32([-100, 1]), np.ones(9, np.float32), np.int32([1, 77, 1]))

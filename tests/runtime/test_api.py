@@ -1,5 +1,7 @@
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -113,3 +115,17 @@ def test_opencl_compiles_runs_and_is_saved(tmp_path, arch):
     for each in (executable, fusec.load(tmp_path / "s.fgx")):
         assert each.kernels[0].platform == "opencl"
         assert_array_equal(each(each.to_device(X), X > 1).numpy(), np.where(X > 1, X * W, 0))
+
+
+def test_weights_are_freed_with_the_executable():
+    weight = W.copy()
+    alive = weakref.ref(weight)
+    fusec.compile(fusec.parse(TEXT), weights={"w": weight})
+    del weight
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_name_may_be_only_a_number():
+    executable = fusec.compile(fusec.parse("graph g(_1: f32[2, 3]) { return _1 + 1 }"))
+    assert_array_equal(executable(_1=X), X + 1)

@@ -3,6 +3,7 @@
 import copy
 import gc
 import linecache
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -223,3 +224,24 @@ def test_memory_goes_with_the_executable_and_outputs_outlive_it():
     finally:
         gc.enable()
     assert_array_equal(y, np.arange(9) + 4)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_of_a_device_array_has_memory_of_its_own(single, clone):
+    original = single(single.to_device(X))
+    other = clone(original)
+    single.run({"x": Z}, out={single.outputs[0].name: original})
+    assert_array_equal(single(other).numpy(), X + 2 * BIAS)
+    with pytest.raises(AttributeError):
+        other.shape = (4, 256)
+
+
+def test_calls_that_keep_needing_memory_wait_for_the_queue():
+    device = twin(memory_bytes=8 << 20)
+    executable = Executable(gpu_plans.add_bias(), device=device)
+    x = executable.to_device(rows(256))
+    with patch.object(device, "synchronize", wraps=device.synchronize) as synchronize:
+        kept = [executable(x) for _ in range(8)]
+    assert 0 < synchronize.call_count < len(kept)

@@ -191,7 +191,7 @@ def test_loops_carry_their_values_together(trips, program):
 
 @pytest.mark.parametrize(
     ("values", "status"),
-    [([0, 1, 3, 5], 0), ([0, -1, 0, 0], 1), ([0, 0, 2, 0], 1), ([-1, 6, 0, 0], 2)],
+    [([0, 1, 3, 5], 0), ([0, -1, 0, 0], 1), ([0, 0, 2, 0], 1), ([0, 6, 0, 0], 2)],
 )
 def test_a_failure_sets_the_status_and_goes_on(values, status, program):
     assert program.printed.failures[:2] == ("negative */\n#error \\", "too large ??/")

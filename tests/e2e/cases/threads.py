@@ -117,6 +117,47 @@ CASES = [
         inputs=WHOLE | {"i": whole(-9, 8)},
     ),
     Case(
+        "one_weight_in_stages_of_other_lengths",
+        """graph g(x: f32[8, 1024], s: f32[1024], y: f32[4, 64, 16], b: f32[4, 256, 16]) {
+          return x * s + sum(x, 0) * s, b * s[:16] + sum(y * s[:16], [1, 2], keepdims=true)
+        }""",
+        EXACT,
+        inputs=WHOLE | {"s": whole()},
+    ),
+    Case(
+        "attention_with_heads_joined",
+        """graph g(q: f32[2, s, 8], k: f32[2, s, 8]) {
+          return reshape(transpose(attention(q, k, k), [1, 0, 2]), [s, 16])
+        }""",
+        runs=sizes(s=[21]),
+        kernels=1,
+    ),
+    Case(
+        "two_softmaxes_meet",
+        """graph g(q: f32[20, 8], k: f32[40, 8], u: f32[40, 8]) {
+          return softmax(q @ k.T) @ softmax(q @ u.T).T
+        }""",
+    ),
+    Case(
+        "scores_times_a_weight",
+        """graph g(a: f32[16, 8], b: f32[12, 8], x: f32[12, 4]) {
+          z = a @ b.T
+          return (z * weight("w")) @ x + einsum("ik,ik->i", z, weight("w"))[:, None]
+        }""",
+        EXACT,
+        inputs=WHOLE,
+        weights={"w": weight(16, 12, make=whole())},
+    ),
+    Case(
+        "large_weights_are_divided_first",
+        """graph g(q: f32[n, 8], k: f32[32, 8], v: f32[32, 4]) {
+          e = exp(q @ k.T)
+          return (e / sum(e, -1, keepdims=true)) @ v
+        }""",
+        inputs={"q": exactly(10), "k": exactly(1), "v": exactly(1000)},
+        runs=sizes(n=[5]),
+    ),
+    Case(
         "independent_small_kernels",
         """graph g(a: f32[n], b: i32[m, 3], x: f32[4, 96], y: f32[4, 80]) {
           return -a, b * 2, sum(x, axis=1), max(y, axis=1)
