@@ -25,6 +25,7 @@ _NOUNS: dict[Any, tuple[str, str]] = {
     Slice: ("a slice", "slices"),
     EllipsisType: ("'...'", "'...'"),
     NoneType: ("None", "None"),
+    object: ("any value", "values"),
 }
 
 

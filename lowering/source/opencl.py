@@ -112,7 +112,7 @@ class OpenCL(Syntax):
     def advance(self, buffer: Buffer) -> str:
         return f"{buffer.name} += {buffer.offset} / sizeof({_TYPES[buffer.dtype]});"
 
-    # These cast the pointer, because NVIDIA's compiler takes vloadn and vstoren apart.
+    # These cast the pointer, because vloadn and vstoren promise only an element's alignment.
 
     def load_function(self, name: str, copy: Copy) -> tuple[str, str]:
         type, vector, space = _TYPES[copy.dtype], _vector(copy), f"__{copy.space}"
