@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fusec.compiler.fg import limits
@@ -231,6 +231,7 @@ expressions = st.one_of(
 
 
 @seeded(600)
+@example("len(0)")
 @given(expressions)
 def test_any_expression_gives_a_valid_graph_or_a_located_error(expression):
     try:
