@@ -137,6 +137,11 @@ def operation_names(location: LocationAttr) -> list[str]:
     return list(dict.fromkeys(origin.name for origin in origins(location)))
 
 
+def short_name(location: LocationAttr) -> str:
+    """A kernel's name: its first four source operations."""
+    return "_".join(operation_names(location)[:4])
+
+
 def merge_locations(locations: Iterable[LocationAttr]) -> LocationAttr:
     """The location of an operation that does the work of several."""
     parts = {_origin(named): named for each in locations for named in _named_locations(each)}

@@ -8,15 +8,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import origins
+from fusec.dialects.base import origins, short_name
 from fusec.dialects.graph import WeightOp, inputs_of, outputs_of
 from fusec.dialects.index import estimate
 from fusec.dialects.kernel import LaunchOp
 from fusec.dialects.target import Target
 from fusec.runtime.plan import FusedKernel, SourceOperation
-
-LONGEST_NAME = 4
-"""In source operations."""
 
 
 class _Rates(NamedTuple):
@@ -50,12 +47,11 @@ def describe_launches(
     records: list[FusedKernel] = []
     for launch in (op for op in model.body.ops if isinstance(op, LaunchOp)):
         operations = tuple(SourceOperation(*origin) for origin in origins(launch.location))
-        words = list(dict.fromkeys(operation.name for operation in operations))
         buffers = [name_of(value) for value in launch.buffers]
         records.append(
             FusedKernel(
                 id=len(records),
-                name="_".join(words[:LONGEST_NAME]) or "copy",
+                name=short_name(launch.location) or "copy",
                 pattern=launch.pattern.data,
                 operations=operations,
                 inputs=tuple(buffers[: -launch.writes.data]),

@@ -6,9 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.compiler.nest_passes.merge import merge_two
-from fusec.dialects import scalar, term
 from fusec.dialects.analysis import Contraction, computes_of, typical, volume
-from fusec.dialects.attributes import Tensor
 from fusec.dialects.index import (
     Axis,
     Index,
@@ -21,8 +19,9 @@ from fusec.dialects.index import (
     stride,
 )
 from fusec.dialects.nest import ComputeOp, Nest
+from fusec.dialects.parts import combine_parts, partial_results
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.term import Axes, Change, Read, Sweep
+from fusec.dialects.term import Axes, Change, Sweep
 
 
 def find_split(indices: Shape, axes: Axes) -> Change | None:
@@ -112,16 +111,7 @@ def _reduce_in_parts(op: ComputeOp) -> None:
     step = max(1, CHUNK // typical(volume(a for a in reduction.binds if a is not whole)))
     part, offset = Axis("part", ceil_div(whole.extent, step)), Axis("offset", step)
     change = Change({whole: part * step + offset}, {whole: (offset,)})
-    neutral = term.constant(scalar.identity(reduction.kind, reduction.dtype), reduction.dtype)
-    body = term.guard(
-        [whole.extent - 1 - change.values[whole]], change.of_term(reduction.body), neutral
-    )
     axes = (*nest.axes, part)
-    parts = ComputeOp.of(
-        Nest(axes, axes, term.reduce(reduction.kind, change.of_axes(reduction.binds), body)),
-        Tensor(reduction.dtype, tuple(axis.extent for axis in axes)),
-        op.location,
-    )
+    parts = partial_results(op, axes, change, whole.extent - 1 - change.values[whole])
     Rewriter.insert_op(parts, InsertPoint.before(op))
-    combined = term.reduce(reduction.kind, (part,), Read(parts.result, axes))
-    op.nest = nest.replaced(lambda node: combined if node is reduction else None).canonical()
+    combine_parts(op, parts.result, axes, part)

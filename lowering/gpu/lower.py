@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Region
 
 from fusec.dialects.attributes import Int
-from fusec.dialects.base import check, merge_locations, operation_names
+from fusec.dialects.base import check, merge_locations, short_name
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.schedule import LocalTiles, OnlineSoftmax, Teams, Transposing
 from fusec.dialects.term import Sweep
@@ -19,9 +19,6 @@ from fusec.lowering.gpu.sweeps import lower_sweep
 from fusec.lowering.gpu.transposing import lower_transposing
 from fusec.lowering.launches import Lowered, Lowering
 
-LONGEST_NAME = 4
-"""In source operations."""
-
 
 @dataclass(frozen=True)
 class LowerToGpu(Lowering):
@@ -29,8 +26,8 @@ class LowerToGpu(Lowering):
 
     def stem(self, kernel: KernelOp) -> str:
         """Drivers' logs and profilers show it, so it says what the source does."""
-        names = operation_names(merge_locations(stage.location for stage in kernel.stages))
-        return "_".join(re.findall("[A-Za-z][A-Za-z0-9]*", " ".join(names[:LONGEST_NAME])))
+        name = short_name(merge_locations(stage.location for stage in kernel.stages))
+        return "_".join(re.findall("[A-Za-z][A-Za-z0-9]*", name))
 
     def lower(self, kernel: KernelOp, symbol: str) -> Lowered:
         schedule = kernel.schedule

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from fusec.dialects import scalar, term
 from fusec.dialects.analysis import kernels_of, volume
-from fusec.dialects.attributes import Tensor
 from fusec.dialects.index import Axis, ceil_div, unflatten
-from fusec.dialects.nest import ComputeOp, KernelOp, Nest
+from fusec.dialects.nest import ComputeOp, KernelOp
+from fusec.dialects.parts import combine_parts, partial_results
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import LocalTiles, Teams
 from fusec.dialects.target import Target
-from fusec.dialects.term import Apply, Change, Read, Term
+from fusec.dialects.term import Change
 from fusec.lowering.gpu.choose_teams import choose_teams
 from fusec.lowering.gpu.stages import lone_reduction
 
@@ -43,20 +42,10 @@ def _split(
     part, step = Axis(f"r{number}", ceil_div(length, schedule.chunk)), Axis("k0", schedule.chunk)
     position = part * schedule.chunk + step
     digits = unflatten(position, [axis.extent for axis in reduction.binds])
-    change = Change(dict(zip(reduction.binds, digits, strict=True)), {})
-    nothing = term.constant(scalar.identity(reduction.kind, reduction.dtype), reduction.dtype)
-
-    def in_part(root: Term) -> Term:
-        return term.guard([length - 1 - position], change.of_term(root), nothing)
-
-    body = reduction.body
-    body = Apply("mul", tuple(map(in_part, body.children))) if tiled else in_part(body)
+    successors = dict.fromkeys(reduction.binds, ()) | {reduction.binds[0]: (step,)}
+    change = Change(dict(zip(reduction.binds, digits, strict=True)), successors)
     axes = (part, *(nest.axes if tiled else kernel.axes.data))
-    parts = ComputeOp.of(
-        Nest(axes, axes, term.reduce(reduction.kind, (step,), body)),
-        Tensor(reduction.dtype, tuple(axis.extent for axis in axes)),
-        stage.location,
-    )
+    parts = partial_results(stage, axes, change, length - 1 - position)
     first = KernelOp.of(axes, [parts], [parts.result])
     whole = replace(schedule, chunk=0)
     first.schedule = replace(whole, elastic=False) if isinstance(whole, Teams) else whole
@@ -64,7 +53,5 @@ def _split(
     first.results[0].name_hint = parts.result.name_hint = "parts"
     Rewriter.insert_op(first, InsertPoint.before(kernel))
 
-    each = Axis("k0", part.extent)
-    combined = term.reduce(reduction.kind, (each,), Read(first.results[0], (each, *axes[1:])))
-    stage.nest = nest.replaced(lambda node: combined if node is reduction else None).canonical()
+    combine_parts(stage, first.results[0], axes, part)
     kernel.schedule, kernel.declined = replace(choose_teams(kernel, target), chunk=0), None
