@@ -100,13 +100,6 @@ class Executable:
         """Wait for earlier calls. On the CPU, a call has finished when it returns."""
         self._runner.synchronize()
 
-    def _launch_times(self, /, *positional: object, **named: object) -> list[float]:
-        """Make a call, and return the seconds that each of `kernels` took on the GPU."""
-        from fusec.runtime.gpu.runner import GpuRunner
-
-        assert isinstance(self._runner, GpuRunner)
-        return self._runner.profile(arguments.in_order(self._input_names, positional, named))
-
     def __repr__(self) -> str:
         plan = self._runner.plan
         inputs, outputs = (", ".join(map(str, side)) for side in (plan.inputs, plan.outputs))

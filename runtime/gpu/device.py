@@ -93,8 +93,4 @@ class Device(ABC):
         """Starts them, and does not wait."""
 
     @abstractmethod
-    def time(self, grids: Sequence[Grid]) -> list[float]:
-        """Runs them, and returns the seconds that each took on the device."""
-
-    @abstractmethod
     def synchronize(self) -> None: ...

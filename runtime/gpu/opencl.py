@@ -200,18 +200,5 @@ class OpenCLDevice(Device):
         queue.flush()
 
     @_checked
-    def time(self, grids: Sequence[Grid]) -> list[float]:
-        cl = self._cl
-        self._queue.finish()
-        # Profiling slows every launch down, so the usual queue is without it.
-        queue = cl.CommandQueue(self._context, None, cl.command_queue_properties.PROFILING_ENABLE)
-        events = [
-            cl.enqueue_nd_range_kernel(queue, kernel, (groups * threads,), (threads,))
-            for kernel, groups, threads in grids
-        ]
-        queue.finish()
-        return [(event.profile.end - event.profile.start) * 1e-9 for event in events]
-
-    @_checked
     def synchronize(self) -> None:
         self._queue.finish()

@@ -56,19 +56,15 @@ class Program:
         self._empty, self._status = Allocation(device, 0), Allocation(device, 4)
         self._is_status_clear = False
 
-    def run(self, call: Call, tensors: Sequence[GpuArray], times: list[float] | None) -> None:
-        """Takes the inputs and then the outputs. Sets `times`, if given, for each launch."""
+    def run(self, call: Call, tensors: Sequence[GpuArray]) -> None:
+        """Takes the inputs and then the outputs."""
         with self._lock:
             try:
                 grids = self._bind(call, tensors)
                 if self.plan.failures and not self._is_status_clear:
                     self._status.write(np.zeros(1, np.int32))
                 self._is_status_clear = False
-                if times is None:
-                    self.device.launch(grids)
-                else:
-                    for step, seconds in zip(call.steps, self.device.time(grids), strict=True):
-                        times[step.position] = seconds
+                self.device.launch(grids)
                 if self.plan.failures and (status := self._status.read(np.zeros(1, np.int32))[0]):
                     raise FusecError(self.plan.failures[int(status) - 1])
                 self._is_status_clear = True

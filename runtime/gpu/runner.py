@@ -64,17 +64,10 @@ class GpuRunner:
     def synchronize(self) -> None:
         self._load().program.device.synchronize()
 
-    def profile(self, values: Sequence[object]) -> list[float]:
-        times = [0.0] * len(self.plan.launches)
-        self.execute_into(values, {}, times)
-        return times
-
     def execute(self, values: Sequence[object]) -> list[Any]:
         return self.execute_into(values, {})
 
-    def execute_into(
-        self, values: Sequence[object], out: Mapping[str, object], times: list[float] | None = None
-    ) -> list[Any]:
+    def execute_into(self, values: Sequence[object], out: Mapping[str, object]) -> list[Any]:
         loaded = self._load()
         program, plan = loaded.program, self.plan
         given = [
@@ -94,7 +87,7 @@ class GpuRunner:
         for argument, tensor in zip(plan.outputs, call.tensors[len(given) :], strict=True):
             each = targets.get(argument.name)
             tensors.append(each if isinstance(each, GpuArray) else program.recycler.array(*tensor))
-        program.run(call, tensors, times)
+        program.run(call, tensors)
 
         stays = any(isinstance(value, DeviceArray) for value in values)
         results: list[object] = []

@@ -180,13 +180,6 @@ def test_threads_share_an_executable():
         list(pool.map(work, range(4)))
 
 
-def test_each_launch_is_timed():
-    executable = Executable(gpu_plans.mirrors(4))
-    times = executable._launch_times(np.arange(1000))
-    assert len(times) == 4 and all(0 < seconds < 5 for seconds in times)
-    assert executable._launch_times(x=np.arange(0)) == [0] * 4
-
-
 @pytest.mark.parametrize("is_loaded_at_once", [True, False])
 def test_weights_are_its_own_and_leave_the_host(tmp_path, spy, is_loaded_at_once):
     bias = BIAS.copy()
