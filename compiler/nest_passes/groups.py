@@ -35,7 +35,7 @@ LAUNCH_WORK = 1_000_000
 SHORT_SUM = 256
 """The steps that one thread of a GPU takes in that time, each waiting for memory."""
 SMALL_ROWS = 32
-"""Up to about this many, untiled products were measured to beat a second launch."""
+"""Work counts as small for up to this many cores. Beyond that, tiles gain more than a launch."""
 SIDE_BY_SIDE = 32
 """The rows that one task of a GPU takes, if they are neighbours in memory."""
 LONG_ROW = 4096
