@@ -48,7 +48,7 @@ def evaluate(
 def evaluate_op(op: graph.TensorOp, operands: Sequence[Array], dims: Dims) -> Array:
     """The result of any operation but a weight, given the data of its operands."""
     with np.errstate(all="ignore"):
-        return np.asarray(_compute(op, operands, dims)).astype(op.tensor.dtype.numpy, copy=False)
+        return np.asarray(compute(op, operands, dims)).astype(op.tensor.dtype.numpy, copy=False)
 
 
 def _bind_dims(arguments: Mapping[str, SSAValue], inputs: Mapping[str, Array]) -> Dims:
@@ -79,7 +79,7 @@ def _numbers(sizes: index.Shape, dims: Dims) -> Extents:
     return tuple(index.evaluate(size, dims) for size in sizes)
 
 
-def _compute(op: graph.TensorOp, operands: Sequence[Array], dims: Dims) -> Any:
+def compute(op: graph.TensorOp, operands: Sequence[Array], dims: Dims) -> Any:
     """The result before it is rounded to its type."""
     shape, dtype = _numbers(op.tensor.shape, dims), op.tensor.dtype
     match op, operands:

@@ -106,7 +106,14 @@ class Origin(NamedTuple):
     line: int
     column: int
 
+    @staticmethod
+    def of_node(op_type: str, node: str) -> "Origin":
+        """An ONNX node has no line, and its name stands in place of a file."""
+        return Origin(op_type, node, 0, 0)
+
     def __str__(self) -> str:
+        if not self.line:
+            return f"{self.name} at node '{self.file}'" if self.file else self.name
         return f"{self.name} at {self.file}:{self.line}:{self.column}"
 
     @property

@@ -116,6 +116,17 @@ class TensorOp(PlainOp):
         """The types of the operands."""
         return [tensor_of(operand) for operand in self.operands]
 
+    @property
+    def sizes(self) -> list[Index]:
+        """Every place in the operation where a named dimension could stand."""
+        sizes = list(self.tensor.shape)
+        for attribute in self.properties.values():
+            if isinstance(attribute, Size):
+                sizes.append(attribute.data)
+            elif isinstance(attribute, Sizes):
+                sizes += attribute.data
+        return sizes
+
     def expect(self, shape: Sequence[Index], dtype: DType | None = None) -> None:
         expected = Tensor(dtype or self.tensors[0].dtype, tuple(shape))
         check(self.tensor == expected, f"the result should be {expected}, not {self.tensor}")

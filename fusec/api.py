@@ -12,6 +12,8 @@ from fusec.runtime.files import as_path
 from fusec.runtime.plan import FusedKernel
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+
     from fusec.compiler.fg import Source
 
 __all__ = ["Executable", "FusecError", "FusedKernel", "compile", "load", "parse"]
@@ -28,7 +30,7 @@ def parse(text: str) -> "Source":
 
 
 def compile(
-    source: "str | PathLike[str] | Source",
+    source: "str | PathLike[str] | Source | ModelProto",
     target: str = "cpu",
     arch: str | None = None,
     device: str | int | None = None,
@@ -39,14 +41,15 @@ def compile(
     threads: int | None = None,
     tune: bool = False,
 ) -> Executable:
-    """Compile an `.fg` file, or the result of `parse`.
+    """Compile an `.fg` or `.onnx` file, the result of `parse`, or an `onnx.ModelProto`.
 
     Args:
         target: "cpu" for SIMD code, "scalar", or "opencl" for a GPU.
         arch: Another chip than this machine's, such as "aarch64" or "sm_90".
         device: Which of the target's devices runs it: a number, a part of a name, "gpu" or "cpu".
         dims: Named dimensions to fix now. The others are taken from the inputs of each call.
-        weights: A file or arrays by name, instead of the file that the source names.
+        weights: A file or arrays by name, instead of the file that the source names. For ONNX,
+            they replace initializers, and make inputs constant.
         opt_level: 0 for no fusion, 1 for fusion, 2 also for layout and algorithm choice.
         precision: Reserved; anything but None is refused.
         threads: How many run a call on the CPU. By default, one for each usable core.
@@ -67,9 +70,15 @@ def compile(
         options = options.on_device()
     parsed = request.read_source(source)
 
+    from fusec.compiler import fg
     from fusec.pipeline import compile_plan
 
-    return Executable(compile_plan(parsed, options), options.threads, options.device)
+    if isinstance(parsed, fg.Source):
+        return Executable(compile_plan(parsed, options), options.threads, options.device)
+
+    from fusec import recompiling
+
+    return recompiling.executable(parsed, options)
 
 
 def load(

@@ -1,4 +1,4 @@
-"""The way from source text to a plan."""
+"""The way from a model to a plan."""
 
 import gc
 from collections.abc import Callable, Generator, Mapping
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import StringIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
@@ -34,7 +34,10 @@ from fusec.runtime.host import default_threads
 from fusec.runtime.plan import Plan
 
 if TYPE_CHECKING:
+    from fusec.compiler.onnx import Model
     from fusec.lowering.llvm import Chip
+
+    Source: TypeAlias = fg.Source | Model
 
 Level = Literal["graph", "fused", "kernel"]
 Observer = Callable[[Statistics, ModuleOp], None]
@@ -165,13 +168,13 @@ def pass_types(*, gpu: bool) -> list[type[Pass]]:
     return list(dict.fromkeys(type(s) for steps in passes(2, gpu=gpu).values() for s in steps))
 
 
-def compile_plan(source: fg.Source, options: Options, observe: Observer | None = None) -> Plan:
+def compile_plan(source: "Source", options: Options, observe: Observer | None = None) -> Plan:
     module, compilation = lower(source, options, "kernel", observe)
     return make_plan(module, compilation.weights, options.backend())
 
 
 def emit(
-    source: fg.Source,
+    source: "Source",
     options: Options,
     level: Level | Literal["source", "asm"],
     observe: Observer | None = None,
@@ -183,11 +186,21 @@ def emit(
     return text if level == "source" else backend.assembly(text)
 
 
+def build(source: "Source", options: Options) -> tuple[ModuleOp, dict[str, Array]]:
+    """The model and its weights, before any pass."""
+    if isinstance(source, fg.Source):
+        return fg.build(source, options.dims, options.weights)
+
+    from fusec.compiler import onnx
+
+    return onnx.build(source, options.dims, options.weights)
+
+
 def lower(
-    source: fg.Source, options: Options, goal: Level, observe: Observer | None = None
+    source: "Source", options: Options, goal: Level, observe: Observer | None = None
 ) -> tuple[ModuleOp, Compilation]:
     with _collector_paused():
-        module, weights = fg.build(source, options.dims, options.weights)
+        module, weights = build(source, options)
         compilation = Compilation(options.gpu if options.is_gpu else options.chip.target, weights)
         for level, steps in passes(options.opt_level, gpu=options.is_gpu).items():
             for step in steps:

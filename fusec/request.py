@@ -4,10 +4,11 @@ The compiler is imported only once they are known to be good, and never by `fuse
 """
 
 import os
+import sys
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
@@ -19,11 +20,8 @@ from fusec.runtime.host import MAX_THREADS
 from fusec.targets import ABSENT_TARGETS, PRECISIONS, TARGETS
 
 if TYPE_CHECKING:
-    from fusec.compiler.fg import Source
-    from fusec.pipeline import Options
+    from fusec.pipeline import Options, Source
     from fusec.runtime.gpu.device import Device
-
-_NO_ONNX = "this version of fusec cannot read ONNX models; write the graph in an .fg file"
 
 
 def read_source(source: object) -> "Source":
@@ -31,17 +29,22 @@ def read_source(source: object) -> "Source":
 
     if isinstance(source, fg.Source):
         return source
-    if type(source).__name__ == "ModelProto":
-        raise FusecError(_NO_ONNX)
+    if (loaded := sys.modules.get("onnx")) and isinstance(source, loaded.ModelProto):
+        from fusec.compiler import onnx
+
+        return onnx.from_proto(cast(Any, source))
     if not isinstance(source, str | os.PathLike):
         raise FusecError(
-            f"source must be a path or the result of fusec.parse, not {type(source).__name__}"
+            "source must be a path, the result of fusec.parse or an onnx.ModelProto, "
+            f"not {type(source).__name__}"
         )
     if isinstance(source, str) and "{" in source and not os.path.exists(source):
         raise FusecError("source is not the path of a file; compile text with fusec.parse(text)")
     path = as_path(cast(object, source), "source")
-    if path.suffix == ".onnx":
-        raise FusecError(f"{path}: {_NO_ONNX}")
+    if path.suffix.lower() == ".onnx":
+        from fusec.compiler import onnx
+
+        return onnx.read(path)
     if path.suffix == ".fgx":
         raise FusecError(f"{path} is already compiled; open it with fusec.load")
     return fg.read(path)

@@ -46,6 +46,11 @@ class CpuArray(DeviceArray):
         super().__init__(storage.shape, storage.dtype)
         self.storage = storage
 
+    @staticmethod
+    def copy_of(dense: Array) -> "CpuArray":
+        memory.require(dense.nbytes, "a copy of the tensor")
+        return CpuArray(dense.copy())
+
     def numpy(self) -> Array:
         return self.storage.copy()
 

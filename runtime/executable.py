@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 from numpy import dtype
 
+from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import arguments, artifact
 from fusec.runtime.arguments import DeviceArray
 from fusec.runtime.plan import Argument, FusedKernel, GpuCode, Plan
 
 if TYPE_CHECKING:
-    from fusec.runtime.cpu.runner import CpuRunner
     from fusec.runtime.gpu.device import Device
-    from fusec.runtime.gpu.runner import GpuRunner
 
 
 class TensorSpec(NamedTuple):
@@ -29,7 +28,35 @@ def _specs(arguments: Sequence[Argument]) -> tuple[TensorSpec, ...]:
     return tuple(TensorSpec(each.name, each.dtype.numpy, each.shape) for each in arguments)
 
 
-def _runner(plan: Plan, threads: int | None, device: "Device | None") -> "CpuRunner | GpuRunner":
+class Signature(NamedTuple):
+    name: str
+    platform: str
+    inputs: Sequence[Argument]
+    outputs: Sequence[Argument]
+
+    @staticmethod
+    def of(plan: Plan) -> "Signature":
+        return Signature(plan.name, plan.platform, plan.inputs, plan.outputs)
+
+
+class Runner(Protocol):
+    """Calls a plan on one kind of device."""
+
+    @property
+    def plan(self) -> Plan: ...
+
+    def plan_with_weights(self) -> Plan: ...
+
+    def execute(self, values: Sequence[Any]) -> list[Any]: ...
+
+    def execute_into(self, values: Sequence[object], out: Mapping[str, object]) -> list[Any]: ...
+
+    def to_device(self, dense: Array) -> DeviceArray: ...
+
+    def synchronize(self) -> None: ...
+
+
+def runner_for(plan: Plan, threads: int | None, device: "Device | None") -> Runner:
     """Each is imported when needed: the CPU's loads LLVM."""
     if isinstance(plan.code, GpuCode):
         from fusec.runtime.gpu.runner import GpuRunner
@@ -47,17 +74,27 @@ class Executable:
     def __init__(
         self, plan: Plan, threads: int | None = None, device: "Device | None" = None
     ) -> None:
-        self._runner = _runner(plan, threads, device)
-        self._input_names = [argument.name for argument in plan.inputs]
-        self._output_names = [argument.name for argument in plan.outputs]
+        self._attach(runner_for(plan, threads, device), Signature.of(plan))
+
+    @classmethod
+    def around(cls, runner: Runner, signature: Signature) -> Self:
+        """For a runner that may have no plan until its first call."""
+        self = cls.__new__(cls)
+        self._attach(runner, signature)
+        return self
+
+    def _attach(self, runner: Runner, signature: Signature) -> None:
+        self._runner, self._signature = runner, signature
+        self._input_names = [argument.name for argument in signature.inputs]
+        self._output_names = [argument.name for argument in signature.outputs]
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
-        return _specs(self._runner.plan.inputs)
+        return _specs(self._signature.inputs)
 
     @property
     def outputs(self) -> tuple[TensorSpec, ...]:
-        return _specs(self._runner.plan.outputs)
+        return _specs(self._signature.outputs)
 
     @property
     def kernels(self) -> tuple[FusedKernel, ...]:
@@ -101,6 +138,6 @@ class Executable:
         self._runner.synchronize()
 
     def __repr__(self) -> str:
-        plan = self._runner.plan
-        inputs, outputs = (", ".join(map(str, side)) for side in (plan.inputs, plan.outputs))
-        return f"<Executable {plan.name}({inputs}) -> ({outputs}) for {plan.platform}>"
+        name, platform, *sides = self._signature
+        inputs, outputs = (", ".join(map(str, side)) for side in sides)
+        return f"<Executable {name}({inputs}) -> ({outputs}) for {platform}>"

@@ -18,6 +18,10 @@ two earlier formulas. Division rounds down, and by zero gives a quotient and rem
 """
 
 
+ANY_RANK = ("...",)
+"""The shape of an ONNX model's input or output whose rank is not declared. No plan has one."""
+
+
 def describe_shape(shape: tuple[int | str, ...]) -> str:
     return f"[{', '.join(map(str, shape))}]"
 
@@ -84,8 +88,14 @@ class SourceOperation:
     line: int
     column: int
 
+    @property
+    def node(self) -> str | None:
+        """The name of an ONNX node. It has no line, and is stored in place of a file."""
+        return None if self.line else self.file
+
     def __str__(self) -> str:
-        return f"{self.name} ({self.file}:{self.line})"
+        place = f"{self.file}:{self.line}" if self.node is None else self.node
+        return f"{self.name} ({place})"
 
 
 @dataclass(frozen=True)

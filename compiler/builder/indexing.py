@@ -1,6 +1,6 @@
 """NumPy's subscripts, and reading and writing at positions that tensors hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from types import EllipsisType
 from typing import NamedTuple, TypeAlias
@@ -111,6 +111,11 @@ def _gather(x: Value, indices: dict[int, Value], at: int) -> Value:
     moved = views.transpose(x, [*others[:at], *indices, *others[at:]])
     if len(indices) == 1:
         return take(moved, indices[min(indices)], at)
+    return take(views.flatten(moved, at, at + len(indices) - 1), flat_positions(x, indices), at)
+
+
+def flat_positions(x: Value, indices: Mapping[int, Value]) -> Value:
+    """Where indices into several axes of `x` lie, if those axes are merged into one."""
     position: Value | None = None
     for axis, each in indices.items():
         # Taking from 0, 1, 2... checks each index against its own axis, and wraps negative ones.
@@ -119,7 +124,7 @@ def _gather(x: Value, indices: dict[int, Value], at: int) -> Value:
             checked = apply("add", apply("mul", position, x.shape[axis]), checked)
         position = checked
     assert position is not None
-    return take(views.flatten(moved, at, at + len(indices) - 1), position, at)
+    return position
 
 
 def _check_indices(indices: Value) -> None:

@@ -41,8 +41,9 @@ class _Call(NamedTuple):
 
 
 class Interpreter:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, *, names_values: bool = True) -> None:
         self.builder = builder
+        self._names_values = names_values
         self._calls: list[_Call] = []
         self._library_call: _Call | None = None
         """The user's call into std.fg that is running. Everything in it is reported there."""
@@ -51,7 +52,7 @@ class Interpreter:
 
     # Errors, origins and limits
 
-    def error(self, place: Place, message: str) -> SourceError:
+    def error(self, place: Place, message: str) -> FusecError:
         if call := self._library_call:
             place, message = call.place, f"{call.function.name}: {message}"
         notes = [
@@ -148,7 +149,7 @@ class Interpreter:
         if target.name in scope.constants:
             raise self.error(target.place, f"'{target.name}' is a const")
         scope.names[target.name] = value
-        if isinstance(value, Value) and not self._library_call:
+        if isinstance(value, Value) and self._names_values and not self._library_call:
             value.suggest_name(target.name)
 
     def _iterations(self, loop: syntax.For | syntax.Comprehension, scope: Scope) -> Iterator[None]:

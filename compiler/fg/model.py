@@ -35,7 +35,7 @@ def build(
     if graph is None:
         raise SourceError(source.place, "the file has no graph; write graph NAME(INPUTS) { ... }")
     interpreter = Interpreter(Builder(Origin(graph.name, "", 0, 0)))
-    files = _Files(interpreter, builtin_scope(_open_weights(source, weights)))
+    files = Files(interpreter, builtin_scope(_open_weights(source, weights)))
     body = declare_inputs(interpreter, graph, files.scope_of(source), dims or {})
     returned = interpreter.run(graph.body, body)
     if returned is None:
@@ -64,7 +64,7 @@ def _open_weights(source: Source, override: WeightSource | None) -> Weights | No
         raise SourceError(declared.place, str(error)) from error
 
 
-class _Files:
+class Files:
     """Each file's scope holds its definitions. Around it are its imports, then std.fg."""
 
     def __init__(self, interpreter: Interpreter, builtins: Scope) -> None:

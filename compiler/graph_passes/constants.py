@@ -9,8 +9,8 @@ from xdsl.ir import SSAValue
 from fusec.compiler.graph_passes.rewriter import Rewriter, uniform_value
 from fusec.compiler.reference import evaluate_op
 from fusec.dialects import graph, scalar
-from fusec.dialects.attributes import Size, Sizes, tensor_of
-from fusec.dialects.index import Index, nonnegative
+from fusec.dialects.attributes import tensor_of
+from fusec.dialects.index import nonnegative
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dtypes import Array, Number
 
@@ -71,21 +71,10 @@ class _Folder:
             operands.append(array)
         weights = set(op.operands) - self._generated.keys()
         growth = op.tensor.bytes - sum(tensor_of(weight).bytes for weight in weights)
-        static = all(isinstance(size, int) for size in _sizes(op))
+        static = all(isinstance(size, int) for size in op.sizes)
         if static and isinstance(growth, int) and growth <= GROWTH_BYTES:
             return evaluate_op(op, operands, {})
         return None
-
-
-def _sizes(op: graph.TensorOp) -> list[Index]:
-    """Every place in the operation where a named dimension could stand."""
-    sizes = list(op.tensor.shape)
-    for attribute in op.properties.values():
-        if isinstance(attribute, Size):
-            sizes.append(attribute.data)
-        elif isinstance(attribute, Sizes):
-            sizes += attribute.data
-    return sizes
 
 
 def _uniform_result(op: graph.TensorOp) -> Number | None:

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from fusec.compiler.graph_passes.rewriter import Rewriter, Rule, uniform_value
+from fusec.compiler.graph_passes.softmax import log_of_total
 from fusec.dialects import graph, scalar
 from fusec.dialects.attributes import Tensor, tensor_of
 from fusec.dialects.graph import BroadcastOp, CastOp, MapOp, ReshapeOp, TensorOp
@@ -206,4 +207,5 @@ RULES: tuple[Rule, ...] = (
     expand_power,
     reshape_last,
     pad_inside_convolution,
+    log_of_total,
 )

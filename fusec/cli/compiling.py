@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import click
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec import pipeline, request
-from fusec.cli import console
+from fusec.cli import console, tensors
 from fusec.cli.options import Job, Level
 from fusec.compiler import fg
 from fusec.dialects.index import NOMINAL_EXTENT
@@ -21,7 +22,7 @@ from fusec.runtime.files import replacing
 from fusec.runtime.gpu.device import Device, Unavailable
 from fusec.runtime.memory import describe_bytes
 from fusec.runtime.plan import FusedKernel, Plan
-from fusec.runtime.sizes import Sizes
+from fusec.runtime.sizes import Sizes, sizes_for
 
 _ANY_GPU = "portable"
 
@@ -67,12 +68,45 @@ class Compiler:
 
     def graph(self) -> tuple[ModuleOp, dict[str, Array]]:
         """The model and its weights, before any pass."""
-        return fg.build(self._source, self._options.dims, self._options.weights)
+        return pipeline.build(self._source, self._options)
 
     def plan(self) -> Plan:
         plan = pipeline.compile_plan(self._source, self._options, self._observe)
         self._show_statistics(err=False)
         return plan
+
+    def plan_for(self, given: Mapping[str, Array], seed: int) -> tuple[Plan, dict[str, Array]]:
+        """A plan, and inputs that it takes: those given, and random ones for the rest."""
+        if isinstance(self._source, fg.Source):
+            plan = self.plan()
+            return plan, tensors.complete_inputs(plan, given, {}, seed)
+
+        from fusec.compiler.onnx import Model, Undecided
+        from fusec.variants import Variants
+
+        variants = Variants(self._source, self._options)
+        names = [argument.name for argument in variants.inputs]
+        if set(given) != set(names):
+            try:
+                plan = self.plan()
+                return plan, tensors.complete_inputs(plan, given, {}, seed)
+            except Undecided as need:
+                if missing := sorted(need.values - given.keys()):
+                    raise FusecError(
+                        f"a shape depends on '{missing[0]}'; give it with --input"
+                    ) from None
+                given = tensors.complete_declared(variants.inputs, given, seed)
+        values = [given[name] for name in names]
+
+        def attempt(_: object, model: Model) -> Plan:
+            self._source, self._passes = model, []
+            plan = pipeline.compile_plan(model, self._options, self._observe)
+            sizes_for(plan, [each.shape for each in values])
+            return plan
+
+        plan = variants.search(values, attempt)
+        self._show_statistics(err=False)
+        return plan, dict(given)
 
     def text(self, level: Level) -> str:
         text = pipeline.emit(self._source, self._options, level, self._observe)

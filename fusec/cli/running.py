@@ -37,7 +37,7 @@ class _Prepared(NamedTuple):
 
 def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, check: bool) -> None:
     if check and job.is_compiled:
-        raise FusecError(f"--check needs the graph, which {job.model} lacks; run the .fg file")
+        raise FusecError(f"--check needs the graph, which {job.model} lacks; run the source file")
     executable, inputs, compiler, _ = _prepare(job, input_files, seed, output)
     outputs = executable.run(inputs)
     if output:
@@ -84,17 +84,17 @@ def _prepare(
     given = tensors.read_inputs(input_files)
     if job.is_compiled:
         job.check_output(output)
-        plan, compiler, dims = _load(job), None, job.dims
+        plan, compiler = _load(job), None
         device = request.named_device(plan.platform, job.device)
         if isinstance(plan.code, GpuCode):
             device = device or find_device(plan.platform)
             console.note(f"using {device}")
+        inputs = tensors.complete_inputs(plan, given, job.dims, seed)
     else:
         from fusec.cli.compiling import Compiler
 
         compiler = Compiler(job, output, needs_device=True)
-        plan, dims, device = compiler.plan(), {}, compiler.device
-    inputs = tensors.complete_inputs(plan, given, dims, seed)
+        (plan, inputs), device = compiler.plan_for(given, seed), compiler.device
     return _Prepared(Executable(plan, job.threads, device), inputs, compiler, device)
 
 

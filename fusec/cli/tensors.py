@@ -15,8 +15,8 @@ from fusec.dtypes import Array, from_npy
 from fusec.errors import FusecError
 from fusec.runtime import arguments, memory
 from fusec.runtime.files import replacing
-from fusec.runtime.plan import Argument, Plan
-from fusec.runtime.sizes import Sizes, bind_dims
+from fusec.runtime.plan import ANY_RANK, Argument, Plan
+from fusec.runtime.sizes import EXAMPLE_SIZES, Shape, Sizes, bind_dims
 
 
 def read_inputs(specifications: Sequence[str]) -> dict[str, Array]:
@@ -64,11 +64,38 @@ def complete_inputs(
         if known.setdefault(name, size) != size:
             raise FusecError(f"--dim says {name}={size}, but the inputs have {name}={known[name]}")
     sizes = Sizes.example(plan, known)
-    if guessed := [f"{name}={size}" for name, size in sizes.dims.items() if name not in known]:
-        console.note(f"using {', '.join(guessed)}; choose with --dim NAME=SIZE")
-
+    _note_guesses({name: size for name, size in sizes.dims.items() if name not in known})
     missing = {a: sizes.shape(a) for a in plan.inputs if a.name not in given}
-    memory.require(sum(prod(s) * a.dtype.bytes for a, s in missing.items()), sizes.description)
+    return _filled(given, missing, seed, sizes.description)
+
+
+def complete_declared(
+    declared: Sequence[Argument], given: Mapping[str, Array], seed: int
+) -> dict[str, Array]:
+    """The same for a model that has no plan until its inputs are known."""
+    arguments.by_name("input", [argument.name for argument in declared], given)
+    pairs = (zip(a.shape, given[a.name].shape, strict=False) for a in declared if a.name in given)
+    known = {name: size for each in pairs for name, size in each if isinstance(name, str)}
+    absent = [argument for argument in declared if argument.name not in given]
+    if shapeless := [argument.name for argument in absent if argument.shape == ANY_RANK]:
+        raise FusecError(f"the model declares no shape for '{shapeless[0]}'; give it with --input")
+    named = (x for a in absent for x in a.shape if isinstance(x, str) and x not in known)
+    _note_guesses(guesses := dict.fromkeys(named, EXAMPLE_SIZES[0]))
+    known |= guesses
+    missing = {a: tuple(known[x] if isinstance(x, str) else x for x in a.shape) for a in absent}
+    return _filled(given, missing, seed, "the inputs")
+
+
+def _note_guesses(dims: Mapping[str, int]) -> None:
+    if dims:
+        guessed = ", ".join(f"{name}={size}" for name, size in dims.items())
+        console.note(f"using {guessed}; choose with --dim NAME=SIZE")
+
+
+def _filled(
+    given: Mapping[str, Array], missing: Mapping[Argument, Shape], seed: int, purpose: str
+) -> dict[str, Array]:
+    memory.require(sum(prod(s) * a.dtype.bytes for a, s in missing.items()), purpose)
     if missing:
         console.note(f"random values (seed {seed}) for {', '.join(a.name for a in missing)}")
     random = np.random.default_rng(seed)

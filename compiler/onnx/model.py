@@ -1,0 +1,119 @@
+"""A model as it is read: its nodes, its tensors as arrays, and its declared inputs and outputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import FunctionProto, GraphProto, ModelProto, OperatorSetIdProto
+
+from fusec.compiler.onnx.signature import Declared, declarations
+from fusec.compiler.onnx.tensors import TensorReader, refuse_lfs_pointer, text
+from fusec.dtypes import Array
+from fusec.errors import FusecError
+
+MAX_FILE_BYTES = 2**31 - 1
+"""Protobuf's limit. A larger model keeps its weights in external data."""
+
+Opsets: TypeAlias = Mapping[str, int]
+FunctionKey: TypeAlias = tuple[str, str, str]
+"""A domain, a name and an overload."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    label: str
+    """For messages."""
+    graph: GraphProto
+    """Without its initializers."""
+    initializers: Mapping[str, Array]
+    opsets: Opsets
+    functions: Mapping[FunctionKey, FunctionProto]
+    reader: TensorReader
+    shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict[str, Any])
+    """Extents of inputs that a call has fixed."""
+    values: Mapping[str, Array] = field(default_factory=dict[str, Any])
+    """Inputs that a call has fixed. They stay in the signature."""
+
+    @property
+    def name(self) -> str:
+        return text(self.graph.name) or "model"
+
+    @cached_property
+    def inputs(self) -> dict[str, Declared]:
+        """An input that has an initializer is a weight."""
+        declared = declarations(self.graph.input)
+        return {name: each for name, each in declared.items() if name not in self.initializers}
+
+    @cached_property
+    def outputs(self) -> dict[str, Declared]:
+        return declarations(self.graph.output)
+
+    def named_files(self) -> set[Path]:
+        return self.reader.files
+
+
+def read(path: Path) -> Model:
+    proto = ModelProto()
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise FusecError(f"{path} is not an ONNX model: it is past protobuf's limit of 2 GiB")
+        data = path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise FusecError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
+    refuse_lfs_pointer(data, path)
+    # Every writer starts with the first field, which is the small version number of the format.
+    starts_well = data[:1] == b"\x08" and data[1:2] < b"\x40"
+    try:
+        proto.ParseFromString(data)
+    except DecodeError:
+        proto.Clear()
+    if not proto.HasField("graph") or not proto.opset_import:
+        empty = ": it is empty" * (not data)
+        cause = "is truncated or damaged" if starts_well else f"is not an ONNX model{empty}"
+        raise FusecError(f"{path} {cause}")
+    del data
+    return from_proto(proto, path)
+
+
+def from_proto(proto: ModelProto, path: Path | None = None) -> Model:
+    """It shares nothing with `proto`, which may be changed or freed."""
+    label, graph, reader = str(path or "the model"), proto.graph, TensorReader(path)
+    if not graph.output:
+        raise FusecError(f"{label} has no outputs")
+    opsets = opsets_of(proto.opset_import)
+    newest = onnx.defs.onnx_opset_version()
+    if opsets.get("", newest) > newest:
+        raise FusecError(
+            f"{label} uses opset {opsets['']}, but onnx {onnx.__version__} knows only those up "
+            f"to {newest}; upgrade it"
+        )
+    try:
+        initializers = initializers_of(graph, reader)
+    except FusecError as error:
+        raise FusecError(f"{label}: {error}") from error
+    light = GraphProto(node=graph.node, input=graph.input, output=graph.output)
+    light.name = text(graph.name)
+    functions = {
+        (domain_of(each.domain), text(each.name), text(each.overload)): each
+        for each in ModelProto(functions=proto.functions).functions
+    }
+    return Model(label, light, initializers, opsets, functions, reader)
+
+
+def initializers_of(graph: GraphProto, reader: TensorReader) -> dict[str, Array]:
+    arrays = {text(each.name): reader.array(each) for each in graph.initializer}
+    return arrays | {
+        text(each.values.name): reader.array(each) for each in graph.sparse_initializer
+    }
+
+
+def domain_of(domain: str) -> str:
+    return "" if domain == "ai.onnx" else text(domain)
+
+
+def opsets_of(imports: Iterable[OperatorSetIdProto]) -> Opsets:
+    return {domain_of(each.domain): each.version for each in imports}
