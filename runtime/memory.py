@@ -19,6 +19,7 @@ from fusec.runtime.host import physical_memory
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
+_GROWTH = 16
 _RECYCLED_BYTES = 64 << 10
 """From about this size on, `malloc` returns freed memory to the system, and then faults it in."""
 
@@ -62,6 +63,8 @@ class Block(mmap.mmap):
 
     capacity: int
     start: int
+    used = 0
+    """The most bytes that a `Recycler` has lent of it."""
     _skipped: int
 
     def __new__(cls, size: int) -> "Block":
@@ -78,6 +81,14 @@ class Block(mmap.mmap):
         self.capacity, self.start = size, round_up(mapped_at, page)
         self._skipped = self.start - mapped_at
         return self
+
+    @classmethod
+    def growing_from(cls, size: int) -> "Block":
+        """With room for a tensor that grows from call to call, as a decoder's caches do.
+
+        A new block faults in every page again, and small pages cost nothing until they are touched.
+        """
+        return cls(max(with_headroom(size), min(_GROWTH * size, _HUGE_PAGE - mmap.PAGESIZE)))
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0) -> Array:
         return np.ndarray(shape, dtype, self, self._skipped + offset)
@@ -108,16 +119,20 @@ class Recycler:
         size = prod(shape) * dtype.itemsize
         if size < _RECYCLED_BYTES:
             return partial(np.empty, shape, dtype)
-        size = with_headroom(size)
         return lambda: np.ndarray(shape, dtype, np.asarray(_Lease(self._take(size), self._free)))
 
     def _take(self, size: int) -> Block:
         for block in reversed(self._free.copy()):  # the latest is the likeliest to be in cache
-            if size <= block.capacity <= 2 * size:
-                with suppress(ValueError):  # another thread took it
+            if size <= block.capacity and block.used <= 2 * size:
+                try:
                     self._free.remove(block)
-                    return block
-        return Block(size)
+                    break
+                except ValueError:  # another thread took it
+                    continue
+        else:
+            block = Block.growing_from(size)
+        block.used = max(block.used, size)
+        return block
 
 
 class _Lease:

@@ -9,7 +9,7 @@
 ; while it holds an unfinished chunk. So a worker that is late either claims nothing, or claims a
 ; chunk of the current launch, and that is as good as any.
 ;
-; pool.py builds the table, and appends what depends on the host: @relax and @monotonic_clock.
+; table.py builds the table. pool.py appends what depends on the host: @relax and @monotonic_clock.
 
 %Table = type { i64, i64, i64, i64, [0 x i64] } ; threads, scratch stride, launches, dim count, dims
 %Launch = type { ptr, i64, i64, [0 x %Buffer] } ; kernel, tasks, buffer count, buffers

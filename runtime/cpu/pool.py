@@ -1,13 +1,11 @@
-"""The process's thread pool, and the tables of launches that it runs. See pool.ll."""
+"""The process's thread pool. See pool.ll."""
 
 import ctypes
 import os
 import time
-from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
 
 from fusec.runtime.cpu import jit
 
@@ -15,24 +13,6 @@ _RELAX = {
     "x86_64": "call void @llvm.x86.sse2.pause()",
     "aarch64": "call void @llvm.aarch64.isb(i32 15)",  # most cores ignore `yield`
 }
-
-
-class NativeLaunch(NamedTuple):
-    kernel: int
-    tasks: int
-    buffers: Sequence[tuple[int, int]]
-    """Each is a position among the call's base addresses, and a byte offset from that base."""
-
-
-def launch_table(
-    launches: Sequence[NativeLaunch], dims: Sequence[int], threads: int, scratch_stride: int
-) -> bytes:
-    words = array("q", (threads, scratch_stride, len(launches), len(dims), *dims))
-    for kernel, tasks, buffers in launches:
-        words.extend((kernel, tasks, len(buffers)))
-        for buffer in buffers:
-            words.extend(buffer)
-    return words.tobytes()
 
 
 def source(triple: str) -> str:

@@ -13,7 +13,7 @@ from fusec.runtime.arguments import CpuArray, DeviceArray, is_dense
 from fusec.runtime.cpu.program import Call, Program
 from fusec.runtime.host import default_threads
 from fusec.runtime.plan import Plan
-from fusec.runtime.sizes import CACHED_SHAPES, Shape, sizes_for
+from fusec.runtime.sizes import CACHED_SHAPES, Shape
 
 
 def _calls_by_shape(plan: Plan, threads: int) -> Callable[..., Call]:
@@ -22,7 +22,7 @@ def _calls_by_shape(plan: Plan, threads: int) -> Callable[..., Call]:
 
     @lru_cache(CACHED_SHAPES)
     def call_for(*shapes: Shape) -> Call:
-        return Call(program(), sizes_for(plan, shapes))
+        return Call(program(), shapes)
 
     return call_for
 
@@ -37,8 +37,7 @@ class CpuRunner:
         return self.plan
 
     def to_device(self, dense: Array) -> DeviceArray:
-        memory.require(dense.nbytes, "a copy of the tensor")
-        return CpuArray(dense.copy())
+        return CpuArray.copy_of(dense)
 
     def synchronize(self) -> None:
         """A call has finished when it returns."""

@@ -16,19 +16,14 @@ from fusec.runtime.gpu.device import Device
 from fusec.runtime.gpu.discovery import find_device, refuse_after_fork
 from fusec.runtime.gpu.program import Program
 from fusec.runtime.plan import Argument, Plan
-from fusec.runtime.sizes import CACHED_SHAPES, Shape, sizes_for
+from fusec.runtime.sizes import CACHED_SHAPES
 
 
 class _Loaded:
     def __init__(self, plan: Plan, device: Device) -> None:
-        self.program = program = Program(plan, device)
+        self.program = Program(plan, device)
         self.host_outputs = memory.Recycler(most_blocks=2 * len(plan.outputs))
-
-        @lru_cache(CACHED_SHAPES)
-        def call_for(*shapes: Shape) -> Call:
-            return Call(program.plan, sizes_for(program.plan, shapes), device)
-
-        self.call_for = call_for
+        self.call_for = lru_cache(CACHED_SHAPES)(self.program.call_for)
 
 
 class GpuRunner:

@@ -306,6 +306,16 @@ def test_a_large_output_is_recycled_only_once_every_view_is_gone():
     assert (again.ctypes.data, again.flags.writeable) == (place, True)
 
 
+def test_an_output_that_grows_keeps_its_pages():
+    executable = Executable(plans.add_bias())
+    assert len({executable(rows(count)).ctypes.data for count in range(100, 1000, 50)}) == 1
+
+
+def test_a_small_output_does_not_hold_on_to_a_large_one():
+    executable = Executable(plans.add_bias())
+    assert executable(rows(1000)).ctypes.data != executable(rows(100)).ctypes.data
+
+
 def test_few_dropped_outputs_are_kept():
     executable, x = Executable(plans.add_bias()), rows(1000)
     outputs = [executable(x) for _ in range(10)]

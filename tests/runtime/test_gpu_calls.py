@@ -114,6 +114,15 @@ def test_repeated_calls_allocate_nothing_and_set_only_what_changed(spy):
     assert [len(call.args[0]) for call in set_arguments.call_args_list] == [1]
 
 
+def test_a_new_size_sets_only_what_depends_on_it(spy):
+    executable = Executable(gpu_plans.mirrors(8))
+    with spy("set_arguments") as set_arguments:
+        for size in (100, 99, 100):
+            assert_array_equal(executable(np.arange(size)), np.arange(size) + 8)
+    first, *later = (len(call.args[0]) for call in set_arguments.call_args_list)
+    assert max(later) <= first // 2
+
+
 def test_out_takes_host_and_device_arrays(double):
     out = {"p": np.empty_like(X), "q": double.to_device(X)}
     for x in (X, double.to_device(X)):
