@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, wraps
+from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -17,7 +18,21 @@ from fusec.dialects.nest import ComputeOp, KernelOp, Nest
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dialects.term import Apply, Axes, Read, Reduce, Sweep, Term
 
+T = TypeVar("T")
+
 _OTHER_COSTS: dict[type[Term], int] = {term.Constant: 0, term.Lookup: 8, Sweep: 16}
+
+
+def _once(analysis: Callable[[Nest], T]) -> Callable[[Nest], T]:
+    """Keep the answer with the nest. A cache outside it would keep the whole module alive."""
+
+    @wraps(analysis)
+    def remembered(nest: Nest) -> T:
+        if analysis not in nest.answers:
+            nest.answers[analysis] = analysis(nest)
+        return nest.answers[analysis]
+
+    return remembered
 
 
 def computes_of(module: ModuleOp) -> list[ComputeOp]:
@@ -50,6 +65,7 @@ def cost(root: Term) -> int:
     return sum(map(node_cost, term.walk(root)))
 
 
+@_once
 def work(nest: Nest) -> Index:
     """Roughly the scalar instructions that compute the whole tensor."""
     if nest.reduction is None:
@@ -126,6 +142,7 @@ class Contraction:
         return found
 
     @staticmethod
+    @_once
     def match(nest: Nest) -> Contraction | None:
         """The natural orientation: weights are the columns, or else the result's last axis is."""
 

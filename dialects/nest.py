@@ -9,7 +9,7 @@ the shared ones.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from typing import Any, Self
@@ -67,15 +67,20 @@ class Nest:
         """A nest has at most one."""
         return next((node for node in self.nodes if isinstance(node, Reduce)), None)
 
+    @cached_property
+    def answers(self) -> dict[object, Any]:
+        """What analyses have found out about it, by analysis."""
+        return {}
+
     @property
     def reduced(self) -> Axes:
         return self.reduction.binds if self.reduction else ()
 
-    @property
+    @cached_property
     def bound(self) -> Axes:
         return tuple(dict.fromkeys(axis for node in self.nodes for axis in node.binds))
 
-    @property
+    @cached_property
     def size(self) -> Index:
         return product(axis.extent for axis in self.axes)
 
@@ -84,7 +89,8 @@ class Nest:
         return Nest(axes, store, change.of_term(self.body))
 
     def replaced(self, replacement: Callable[[Term], Term | None]) -> Nest:
-        return replace(self, body=term.replace(self.body, replacement))
+        body = term.replace(self.body, replacement, self.nodes)
+        return self if body is self.body else Nest(self.axes, self.store, body)
 
     def coordinates(self, indices: Shape) -> dict[Axis, Index]:
         """The point of the domain that stores the element at `indices`.
@@ -204,6 +210,8 @@ class ComputeOp(IRDLOperation):
 
     @nest.setter
     def nest(self, nest: Nest) -> None:
+        if self._bound is not None and nest is self._bound[2] and nest is self.nest:
+            return
         values = list(dict.fromkeys(read.value for read in nest.reads))
         slots = {value: Slot(n, tensor_of(value).dtype) for n, value in enumerate(values)}
         self.operands = values
@@ -319,13 +327,14 @@ class KernelOp(IRDLOperation):
         """Equal for kernels that do the same to other tensors."""
         stages = self.stages
         values = [*self.inputs, *(stage.result for stage in stages)]
+        number = {value: position for position, value in enumerate(values)}.__getitem__
         return (
             self.axes,
             self.tile,
             self.plan,
             tuple(value.type for value in values),
-            tuple(map(values.index, self.yielded)),
-            *((op.definition, op.plan, tuple(map(values.index, op.operands))) for op in stages),
+            tuple(map(number, self.yielded)),
+            *((op.definition, op.plan, tuple(map(number, op.operands))) for op in stages),
         )
 
     def verify_(self) -> None:

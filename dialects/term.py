@@ -21,6 +21,8 @@ from fusec.dtypes import DType, Number
 
 Axes: TypeAlias = tuple[Axis, ...]
 
+_NO_AXES = frozenset[Axis]()
+
 
 class Term(metaclass=Interned):
     def __init__(
@@ -31,8 +33,8 @@ class Term(metaclass=Interned):
         self.indices = indices
         self.binds = binds
         """The axes that this term introduces for its children."""
-        used = frozenset[Axis]().union(*map(axes_of, indices), *(each.axes for each in children))
-        self.axes: frozenset[Axis] = used.difference(binds)
+        used = _NO_AXES.union(*map(axes_of, indices), *[each.axes for each in children])
+        self.axes: frozenset[Axis] = used.difference(binds) if binds else used
         """The axes that its value depends on."""
 
     def rebuild(self, children: Sequence[Term], indices: Shape, binds: Axes) -> Term:
@@ -231,11 +233,13 @@ def reads(root: Term) -> list[Read]:
     return [node for node in walk(root) if isinstance(node, Read)]
 
 
-def replace(root: Term, replacement: Callable[[Term], Term | None]) -> Term:
-    """Swap each node for which `replacement` gives a term."""
+def replace(
+    root: Term, replacement: Callable[[Term], Term | None], nodes: Sequence[Term] = ()
+) -> Term:
+    """Swap each node for which `replacement` gives a term. `nodes` is its walk, if known."""
     new: dict[Term, Term] = {}
-    for node in walk(root):
-        children = tuple(new[child] for child in node.children)
+    for node in nodes or walk(root):
+        children = tuple(map(new.__getitem__, node.children))
         same = children == node.children
         new[node] = replacement(node) or (
             node if same else node.rebuild(children, node.indices, node.binds)

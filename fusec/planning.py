@@ -51,11 +51,17 @@ class Formulas:
     def __init__(self, dims: tuple[str, ...]) -> None:
         self.dims = dims
         self.steps: dict[Formula, Size] = {}
+        self._known: dict[Index, Size] = {}
 
     def step(self, formula: Formula) -> Size:
         return self.steps.setdefault(formula, len(self.steps))
 
     def of(self, expression: Index) -> Size:
+        if expression not in self._known:
+            self._known[expression] = self._spelled_out(expression)
+        return self._known[expression]
+
+    def _spelled_out(self, expression: Index) -> Size:
         if isinstance(expression, int):
             return self.step(("const", expression, 0))
         if isinstance(expression, Dim):
@@ -70,7 +76,9 @@ class Formulas:
         return reduce(lambda a, b: self.step(("add", a, b)), products)
 
     def largest(self, sizes: list[Size]) -> Size:
-        return reduce(lambda a, b: self.step(("max", a, b)), sizes) if sizes else self.of(0)
+        """In one order and without repeats, so that equal layers share their formulas."""
+        distinct = sorted(set(sizes)) or [self.of(0)]
+        return reduce(lambda a, b: self.step(("max", a, b)), distinct)
 
     def argument(self, name: str, value: SSAValue) -> Argument:
         tensor = tensor_of(value)
@@ -114,6 +122,7 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
     buffers |= {value: Buffer("output", n) for n, value in enumerate(outputs.values())}
     keys: dict[str, int] = {}
     ends: dict[SSAValue, Size] = {}
+    covered: set[SSAValue] = set()
     for op in ops:
         if isinstance(op, WeightOp):
             buffers[op.result] = Buffer("weight", keys.setdefault(op.key.data, len(keys)))
@@ -122,6 +131,7 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
             size = formulas.of(round_up(op.tensor.bytes, ALIGNMENT))
             buffers[op.result] = Buffer("arena", start)
             ends[op.result] = formulas.step(("add", start, size))
+            covered.update(op.above)
 
     launches = (op for op in ops if isinstance(op, LaunchOp))
     steps = [Step(op, tuple(buffers[value] for value in op.buffers)) for op in launches]
@@ -138,7 +148,7 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
         inputs=tuple(formulas.argument(*each) for each in inputs.items()),
         outputs=tuple(formulas.argument(*each) for each in outputs.items()),
         weights=tuple(np.ascontiguousarray(weights[key]) for key in keys),
-        arena_bytes=formulas.largest(list(ends.values())),
+        arena_bytes=formulas.largest([end for value, end in ends.items() if value not in covered]),
         code=built.code,
         launches=built.launches,
         failures=built.failures,

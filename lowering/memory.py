@@ -1,6 +1,8 @@
 """Plans one arena for every intermediate tensor."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,6 +13,7 @@ from fusec.dialects.analysis import typical
 from fusec.dialects.graph import model_of, outputs_of
 from fusec.dialects.kernel import AllocOp, LaunchOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.lowering.occupancy import Occupancy
 
 
 @dataclass(frozen=True)
@@ -34,31 +37,44 @@ class PlanMemory(Pass):
                     born = lifetimes[value.owner].start if value.owner in lifetimes else time
                     lifetimes[value.owner] = range(born, time + 1)
 
-        extents: dict[AllocOp, range] = {}
-        alive: dict[int, list[AllocOp]] = defaultdict(list)
-        for op in sorted(lifetimes, key=lambda op: -typical(op.tensor.bytes)):
-            neighbours = {other for time in lifetimes[op] for other in alive[time]}
-            extents[op] = _lowest_gap([extents[x] for x in neighbours], typical(op.tensor.bytes))
-            for time in lifetimes[op]:
-                alive[time].append(op)
+        sizes = {op: typical(op.tensor.bytes) for op in lifetimes}
+        occupancy = Occupancy(max((life.stop for life in lifetimes.values()), default=0))
+        starts = {
+            op: occupancy.take_lowest(lifetimes[op], sizes[op]).start
+            for op in sorted(lifetimes, key=lambda op: -sizes[op])
+        }
 
         below: dict[AllocOp, dict[SSAValue, None]] = defaultdict(dict)
-        for stack in alive.values():
-            stack.sort(key=lambda op: extents[op].start)
-            for lower, upper in pairwise(stack):
-                below[upper][lower.result] = None
-        for op in sorted(extents, key=lambda op: extents[op].start, reverse=True):
+        for lower, upper in _neighbours(lifetimes, starts):
+            below[upper][lower.result] = None
+        for op in sorted(starts, key=starts.__getitem__, reverse=True):
             op.operands = list(below[op])
             op.detach()
             assert block.first_op is not None
             block.insert_op_before(op, block.first_op)
-        statistics.nodes_modified += len(extents)
+        statistics.nodes_modified += len(starts)
 
 
-def _lowest_gap(taken: list[range], size: int) -> range:
-    start = 0
-    for extent in sorted(taken, key=lambda extent: extent.start):
-        if start + size <= extent.start:
-            break
-        start = max(start, extent.stop)
-    return range(start, start + size)
+def _neighbours(
+    lifetimes: dict[AllocOp, range], starts: dict[AllocOp, int]
+) -> Iterator[tuple[AllocOp, AllocOp]]:
+    """Tensors that are alive at once with none between them, the lower one first."""
+    born: dict[int, list[AllocOp]] = defaultdict(list)
+    dead: dict[int, list[AllocOp]] = defaultdict(list)
+    for op, life in lifetimes.items():
+        born[life.start].append(op)
+        dead[life.stop].append(op)
+
+    stack: list[AllocOp] = []
+
+    def place(op: AllocOp) -> int:
+        return bisect_left(stack, starts[op], key=starts.__getitem__)
+
+    for time in sorted(born.keys() | dead.keys()):
+        for op in dead[time]:
+            del stack[place(op)]
+        for op in born[time]:
+            stack.insert(place(op), op)
+        # Only a birth or a death makes new neighbours.
+        for at in map(place, (*dead[time], *born[time])):
+            yield from pairwise(stack[max(0, at - 1) : at + 2])

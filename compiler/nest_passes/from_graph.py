@@ -34,13 +34,14 @@ class GraphToNest(Pass):
                 statistics.nodes_modified += 1
         terminator = block.last_op
         assert terminator is not None
-        for position, value in enumerate(terminator.operands):
+        outputs: dict[SSAValue, None] = {}
+        for value in terminator.operands:
             # Each output is memory of its own.
-            if not isinstance(value.owner, ComputeOp) or value in terminator.operands[:position]:
+            if not isinstance(value.owner, ComputeOp) or value in outputs:
                 at = indices_over(tensor_of(value).shape, "i")
-                terminator.operands[position] = compute(
-                    terminator, tensor_of(value), at, element(value, at)
-                )
+                value = compute(terminator, tensor_of(value), at, element(value, at))
+            outputs[value] = None
+        terminator.operands = list(outputs)
         for op in reversed(list(block.ops)):
             if isinstance(op, ComputeOp | graph.WeightOp) and not op.result.uses:
                 block.erase_op(op)

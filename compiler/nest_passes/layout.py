@@ -62,9 +62,14 @@ def _steps(read: term.Read, axes: frozenset[Axis]) -> list[Index]:
     return [stride(offset(read), axis) or 0 for axis in axes]
 
 
+def _reducing(ops: list[ComputeOp]) -> list[ComputeOp]:
+    """By their definitions: `nest` is bound anew whenever one of many operands changes its type."""
+    return [op for op in ops if op.definition.data.reduction]
+
+
 def _for_consumers(op: ComputeOp, order: list[int]) -> tuple[int, ...]:
     """Bring together the dimensions that a contraction sums over, if the innermost is one."""
-    for consumer in consumers_of(op.result):
+    for consumer in _reducing(consumers_of(op.result)):
         if not (contraction := Contraction.match(consumer.nest)):
             continue
         depth = set(contraction.depth)
@@ -78,7 +83,7 @@ def _for_consumers(op: ComputeOp, order: list[int]) -> tuple[int, ...]:
 def _padded(op: ComputeOp, tensor: Tensor, lanes: int) -> Tensor:
     """Start every long row on a vector boundary. Only reductions work row by row."""
     row = tensor.memory_shape[-1]
-    by_rows = any(each.nest.reduction for each in (op, *consumers_of(op.result)))
+    by_rows = any(_reducing([op, *consumers_of(op.result)]))
     if by_rows and isinstance(row, int) and row > 4 * lanes and row % lanes and tensor.size != row:
         return replace(tensor, pitch=estimate(round_up(row, lanes)))
     return tensor

@@ -1,7 +1,10 @@
 """Orders kernels so that each reads what is still in cache."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count, islice
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -11,6 +14,16 @@ from fusec.dialects.attributes import tensor_of
 from fusec.dialects.graph import model_of
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
+
+MOST_CANDIDATES = 64
+"""Weighing every ready kernel at every step would take quadratic time in a wide graph."""
+FEW_READERS = 8
+
+
+class _Touch(NamedTuple):
+    size: int
+    traffic: int
+    """The bytes that all kernels had moved by then."""
 
 
 @dataclass(frozen=True)
@@ -30,31 +43,65 @@ class OrderKernels(Pass):
                 readers[value].append(kernel)
                 missing[kernel] += isinstance(value.owner, KernelOp)
 
-        traffic = 0
-        touched_at: dict[SSAValue, int] = {}
-
-        def warmth(kernel: KernelOp) -> float:
-            cache = compilation.target.l2_bytes
-            return sum(
-                typical(tensor_of(value).bytes) * cache / (cache + traffic - touched_at[value])
-                for value in inputs[kernel]
-                if value in touched_at
-            )
-
         block = model_of(module).body.block
         terminator = block.last_op
         assert terminator is not None
-        ready = [kernel for kernel in kernels if not missing[kernel]]
+        ready = _Ready(inputs, compilation.target.l2_bytes)
+        for kernel in kernels:
+            if not missing[kernel]:
+                ready.add(kernel)
         for original in kernels:
-            kernel = max(ready, key=warmth)
-            ready.remove(kernel)
+            kernel = ready.take()
             kernel.detach()
             block.insert_op_before(kernel, terminator)
             statistics.nodes_modified += kernel is not original
-            for value in (*inputs[kernel], *kernel.results):
-                traffic += typical(tensor_of(value).bytes)
-                touched_at[value] = traffic
             for reader in (each for result in kernel.results for each in readers[result]):
                 missing[reader] -= 1
                 if not missing[reader]:
-                    ready.append(reader)
+                    ready.add(reader)
+
+
+class _Ready:
+    """The kernels whose inputs all exist, and what is in the cache."""
+
+    def __init__(self, inputs: dict[KernelOp, list[SSAValue]], cache: int) -> None:
+        self._inputs, self._cache = inputs, cache
+        self._arrivals = count()
+        self._kernels: OrderedDict[KernelOp, int] = OrderedDict()
+        self._readers: dict[SSAValue, OrderedDict[KernelOp, None]] = defaultdict(OrderedDict)
+        self._traffic = 0
+        self._touches: OrderedDict[SSAValue, _Touch] = OrderedDict()
+        """The latest comes last."""
+
+    def add(self, kernel: KernelOp) -> None:
+        self._kernels[kernel] = next(self._arrivals)
+        for value in self._inputs[kernel]:
+            self._readers[value][kernel] = None
+
+    def take(self) -> KernelOp:
+        kernel = max(self._candidates(), key=self._warmth)
+        del self._kernels[kernel]
+        for value in self._inputs[kernel]:
+            del self._readers[value][kernel]
+        for value in (*self._inputs[kernel], *kernel.results):
+            size = typical(tensor_of(value).bytes)
+            self._traffic += size
+            self._touches[value] = _Touch(size, self._traffic)
+            self._touches.move_to_end(value)
+        return kernel
+
+    def _candidates(self) -> Iterable[KernelOp]:
+        """Oldest first. Of many, only the oldest, and some readers of the latest tensors."""
+        if len(self._kernels) <= MOST_CANDIDATES:
+            return self._kernels
+        latest = islice(reversed(self._touches), MOST_CANDIDATES)
+        readers = (x for value in latest for x in islice(self._readers.get(value, ()), FEW_READERS))
+        found = {next(iter(self._kernels)), *islice(readers, MOST_CANDIDATES)}
+        return sorted(found, key=self._kernels.__getitem__)
+
+    def _warmth(self, kernel: KernelOp) -> float:
+        return sum(
+            touch.size * self._cache / (self._cache + self._traffic - touch.traffic)
+            for touch in map(self._touches.get, self._inputs[kernel])
+            if touch
+        )

@@ -4,7 +4,8 @@ Softmax, the norms and attention all come out of this one rule. Their stages rea
 within a row, so a task can run all of them on a few rows before it moves on.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
@@ -12,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from fusec.compiler.nest_passes.groups import Group, Pairs, pays
+from fusec.compiler.nest_passes.groups import MOST_STAGES, Group, Pairs, pays
 from fusec.compiler.nest_passes.softmax import attention_from
 from fusec.dialects.analysis import by_stride, computes_of, consumers_of, is_weight, typical
 from fusec.dialects.attributes import Tensor, TensorType, tensor_of
@@ -22,6 +23,11 @@ from fusec.dialects.nest import ComputeOp, KernelOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Change, Read, Sweep, Term
+
+MOST_SOURCES = 128
+"""How many of a nest's operands may bring it into a kernel. Only a `concat` has more."""
+LONGEST_SEARCH = 1024
+"""In edges. Groups with this much on both sides are far apart, and stay so."""
 
 
 @dataclass(frozen=True)
@@ -55,66 +61,93 @@ class _Grouping:
         self.group_of: dict[Operation, Group] = {}
         self.attentions: set[Group] = set()
         self.last_reader: dict[SSAValue, ComputeOp] = {}
+        self.readers: dict[SSAValue, list[ComputeOp]] = defaultdict(list)
+        """Those that are in a group already."""
 
     def add(self, op: ComputeOp, fuse: bool) -> None:
         attention = attention_from(op) if fuse and self.target.is_gpu else None
-        if attention and self.group_of.keys().isdisjoint(attention.rows):
+        if attention and not any(stage in self.group_of for stage in attention.rows):
             # Its stages pay only all together, so they cannot join one at a time.
-            self.group_of.update(dict.fromkeys(attention.rows, attention))
+            self._enter(attention)
             self.attentions.add(attention)
             return
-        self.group_of[op] = Group.of(op)
+        self._enter(Group.of(op))
         sources = {read.value for read in op.nest.reads if not is_weight(read)} if fuse else ()
         by_size = sorted(
             (value for value in op.operands if value in sources),
             key=lambda value: -typical(tensor_of(value).bytes),
-        )
+        )[:MOST_SOURCES]
         for value in by_size:
             group = self.group_of[op]
             if isinstance(value.owner, ComputeOp):
                 producer = self.group_of[value.owner]
-                if producer is not group:
+                if producer is not group and _have_room(group, producer):
                     self._try_joining(group, producer, group.rows_read_from(producer))
         for value in by_size:
             group = self.group_of[op]
             sibling = self.group_of[self.last_reader.get(value, op)]
-            apart = sibling not in (group, *self.producers(group), *self._consumers(group))
-            if apart and not (group.has_contraction or sibling.has_contraction):
+            if (
+                sibling is not group
+                and _have_room(group, sibling)
+                and not (group.has_contraction or sibling.has_contraction)
+                and sibling not in self._sources(group)
+                and group not in self._sources(sibling)
+            ):
                 self._try_joining(group, sibling, group.rows_beside(sibling, value))
             self.last_reader[value] = op
+
+    def _enter(self, group: Group) -> None:
+        for op in group.rows:
+            self.group_of[op] = group
+            for value in op.operands:
+                self.readers[value].append(op)
 
     def _try_joining(self, group: Group, other: Group, pairs: Pairs) -> None:
         joined = group.joined(other, pairs)
         if (
             self.attentions.isdisjoint((group, other))
             and pays(joined, (group, other), self.target)
-            and not (
-                self._reaches_indirectly(other, group) or self._reaches_indirectly(group, other)
-            )
+            and not (self._may_detour(other, group) or self._may_detour(group, other))
         ):
             self.group_of.update(dict.fromkeys(joined.rows, joined))
 
     def producers(self, group: Group) -> list[Group]:
+        return [each for each in dict.fromkeys(self._sources(group)) if each is not group]
+
+    def _sources(self, group: Group) -> Iterator[Group]:
         owners = (value.owner for op in group.rows for value in op.operands)
-        return self._groups(group, (each for each in owners if isinstance(each, ComputeOp)))
+        computed = (each for each in owners if isinstance(each, ComputeOp))
+        return (self.group_of[op] for op in computed if op in self.group_of)
 
-    def _consumers(self, group: Group) -> list[Group]:
-        return self._groups(group, (use.operation for op in group.rows for use in op.result.uses))
+    def _sinks(self, group: Group) -> Iterator[Group]:
+        return (self.group_of[each] for op in group.rows for each in self.readers[op.result])
 
-    def _groups(self, own: Group, ops: Iterable[Operation]) -> list[Group]:
-        found = dict.fromkeys(self.group_of[op] for op in ops if op in self.group_of)
-        return [group for group in found if group is not own]
+    def _may_detour(self, start: Group, goal: Group) -> bool:
+        """Whether a path may join them through a third group, which one kernel would surround.
 
-    def _reaches_indirectly(self, start: Group, goal: Group) -> bool:
-        """If so, one kernel for both would have to run before and after another."""
-        pending = [group for group in self._consumers(start) if group is not goal]
-        seen = set(pending)
-        while pending and goal not in seen:
-            for group in self._consumers(pending.pop()):
-                if group not in seen:
-                    seen.add(group)
-                    pending.append(group)
-        return goal in seen
+        Either end can tell, so both are searched in step, and the smaller side sets the cost.
+        """
+        searches = zip(
+            _search(start, goal, self._sinks), _search(goal, start, self._sources), strict=False
+        )
+        return any(
+            ahead or behind or n == LONGEST_SEARCH for n, (ahead, behind) in enumerate(searches)
+        )
+
+
+def _have_room(first: Group, second: Group) -> bool:
+    return len(first.rows) + len(second.rows) <= MOST_STAGES
+
+
+def _search(start: Group, goal: Group, edges: Callable[[Group], Iterable[Group]]) -> Iterator[bool]:
+    """For each edge that it follows, whether that one reaches `goal` from a third group."""
+    pending, seen = [start], {start, goal}
+    for group in pending:
+        for each in edges(group):
+            yield each is goal and group is not start
+            if each not in seen:
+                seen.add(each)
+                pending.append(each)
 
 
 def _make_kernel(stages: list[ComputeOp], group: Group) -> KernelOp:

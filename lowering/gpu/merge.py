@@ -1,11 +1,14 @@
 """Runs small kernels that do not depend on one another in one launch."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.analysis import typical
@@ -31,16 +34,17 @@ SMALL_WORK = 2_000_000
 """In scalar instructions. On any GPU this takes less time than its launch."""
 MOST_KERNELS = 8
 MOST_BUFFERS = 24
+MOST_REFUSALS = 64
+"""A bundle that had no room for this many launches counts as full, which bounds the search."""
 
 
 @dataclass
 class _Bundle:
     time: int
-    threads: int
-    in_turn: Index | None
-    """The number of tasks, if each is to run all of the bodies."""
     local_bytes: int = 0
     launches: list[LaunchOp] = field(default_factory=list[LaunchOp])
+    buffers: set[SSAValue] = field(default_factory=set[SSAValue])
+    refusals: int = 0
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,15 @@ class MergeLaunches(Pass):
         model = model_of(module)
         functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
         launches = [op for op in model.body.ops if isinstance(op, LaunchOp)]
+        needs = {
+            symbol: _needs_of(functions[symbol]) for symbol in {x.kernel.data for x in launches}
+        }
         merged: dict[Hashable, str] = {}
-        for bundle in _bundles(launches, functions, compilation.target):
+        places = {op: place for place, op in enumerate(model.body.ops)}
+        for bundle in _bundles(launches, needs, compilation.target):
             if len(bundle) > 1:
-                _merge(bundle, functions, merged, model)
+                _hoist_buffers(bundle, places)
+                _merge(bundle, functions, merged, model, needs[bundle[0].kernel.data].has_barrier)
                 statistics.nodes_fused += len(bundle)
                 statistics.nodes_removed += len(bundle) - 1
         used = {op.kernel.data for op in model.body.ops if isinstance(op, LaunchOp)}
@@ -78,38 +87,73 @@ def _written(launch: LaunchOp) -> Sequence[SSAValue]:
     return launch.buffers[-launch.writes.data :]
 
 
-def _has_barrier(function: FuncOp) -> bool:
-    return any(isinstance(op, BarrierOp) for op in function.walk())
+class _Needs(NamedTuple):
+    threads: int
+    local_bytes: int
+    has_barrier: bool
+
+
+def _needs_of(function: FuncOp) -> _Needs:
+    has_barrier = any(isinstance(op, BarrierOp) for op in function.walk())
+    return _Needs(threads_of(function), local_bytes_of(function), has_barrier)
 
 
 def _bundles(
-    launches: list[LaunchOp], functions: dict[str, FuncOp], target: Target
+    launches: list[LaunchOp], needs: dict[str, _Needs], target: Target
 ) -> list[list[LaunchOp]]:
     """Each small launch joins the earliest bundle that runs after all that it reads is ready."""
     bundles: list[_Bundle] = []
+    unfilled: dict[tuple[int, Index | None], list[_Bundle]] = defaultdict(list)
+    """By their threads, and by their tasks if each task is to run all of the bodies."""
     ready: dict[SSAValue, int] = {}
     for time, launch in enumerate(launches):
         if typical(launch.tasks.data) <= target.threads or typical(launch.work.data) <= SMALL_WORK:
-            function = functions[launch.kernel.data]
-            threads, local = threads_of(function), local_bytes_of(function)
-            in_turn = launch.tasks.data if _has_barrier(function) else None
+            threads, local, in_turn = needs[launch.kernel.data]
+            alike = unfilled[threads, launch.tasks.data if in_turn else None]
             after = max((ready.get(value, -1) for value in _read(launch)), default=-1)
-            fitting = (
-                each
-                for each in bundles
-                if each.time > after
-                and (each.threads, each.in_turn) == (threads, in_turn)
-                and each.local_bytes + local <= target.local_bytes
-                and len(each.launches) < MOST_KERNELS
-                and len({x for op in (*each.launches, launch) for x in op.buffers}) <= MOST_BUFFERS
-            )
-            if (bundle := next(fitting, None)) is None:
-                bundles.append(bundle := _Bundle(time, threads, in_turn))
+            bundle = _with_room(alike, after, set(launch.buffers), target.local_bytes - local)
+            if bundle is None:
+                bundles.append(bundle := _Bundle(time))
+                alike.append(bundle)
             bundle.launches.append(launch)
+            bundle.buffers.update(launch.buffers)
             bundle.local_bytes += local
             time = bundle.time
         ready.update(dict.fromkeys(_written(launch), time))
     return [bundle.launches for bundle in bundles]
+
+
+def _with_room(
+    bundles: list[_Bundle], after: int, buffers: set[SSAValue], local_bytes: int
+) -> _Bundle | None:
+    """The earliest that is later than `after`. Those that prove to be full leave the list."""
+    position = bisect_right(bundles, after, key=lambda each: each.time)
+    while position < len(bundles):
+        bundle = bundles[position]
+        is_full = len(bundle.launches) == MOST_KERNELS or bundle.refusals == MOST_REFUSALS
+        if is_full:
+            del bundles[position]
+        elif bundle.local_bytes <= local_bytes and len(bundle.buffers | buffers) <= MOST_BUFFERS:
+            return bundle
+        else:
+            bundle.refusals += 1
+            position += 1
+    return None
+
+
+def _buffers(launches: list[LaunchOp]) -> list[SSAValue]:
+    read = dict.fromkeys(value for each in launches for value in _read(each))
+    return [*read, *(value for each in launches for value in _written(each))]
+
+
+def _hoist_buffers(launches: list[LaunchOp], places: dict[Operation, int]) -> None:
+    """Define them all before the first launch, which is where the merged one will be."""
+    first = launches[0]
+    for owner in (value.owner for value in _buffers(launches)):
+        if isinstance(owner, AllocOp | WeightOp) and places[owner] > places[first]:
+            owner.detach()
+            Rewriter.insert_op(owner, InsertPoint.before(first))
+            places[owner] = places[first]
 
 
 def _merge(
@@ -117,10 +161,9 @@ def _merge(
     functions: dict[str, FuncOp],
     merged: dict[Hashable, str],
     model: FuncOp,
+    in_turn: bool,
 ) -> None:
-    first, in_turn = launches[0], _has_barrier(functions[launches[0].kernel.data])
-    written = [value for each in launches for value in _written(each)]
-    buffers = [*dict.fromkeys(value for each in launches for value in _read(each)), *written]
+    first, buffers = launches[0], _buffers(launches)
     key = tuple((each.kernel.data, *map(buffers.index, each.buffers)) for each in launches)
     if key not in merged:
         symbol = merged[key] = f"merged_{len(merged)}"
@@ -134,7 +177,7 @@ def _merge(
     launch = LaunchOp.make(
         buffers,
         kernel=merged[key],
-        writes=len(written),
+        writes=sum(each.writes.data for each in launches),
         tasks=first.tasks.data if in_turn else summed([each.tasks for each in launches]),
         scratch=0,
         pattern=" + ".join(dict.fromkeys(each.pattern.data for each in launches)),
@@ -143,10 +186,6 @@ def _merge(
         reach=summed([each.reach for each in launches]),
     )
     launch.location = merge_locations(each.location for each in launches)
-    for owner in (value.owner for value in buffers):
-        if isinstance(owner, AllocOp | WeightOp) and first.is_before_in_block(owner):
-            owner.detach()
-            Rewriter.insert_op(owner, InsertPoint.before(first))
     Rewriter.insert_op(launch, InsertPoint.before(first))
     for each in launches:
         Rewriter.erase_op(each)
