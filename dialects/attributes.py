@@ -164,7 +164,7 @@ class Tensor:
         extents = [self.shape[dim] for dim in self.memory_order]
         return (*extents[:-1], self.pitch) if self.pitch else tuple(extents)
 
-    @property
+    @cached_property
     def bytes(self) -> Index:
         return product(self.memory_shape) * self.dtype.bytes
 

@@ -28,16 +28,16 @@ class Expr(metaclass=Interned):
     """An index that is not a constant."""
 
     def __add__(self, other: Index) -> Index:
-        return total((self, other))
+        return _add(self, other)
 
     def __radd__(self, other: int) -> Index:
-        return total((self, other))
+        return _add(self, other)
 
     def __sub__(self, other: Index) -> Index:
-        return total((self, -other))
+        return _add(self, -other)
 
     def __rsub__(self, other: int) -> Index:
-        return total((-self, other))
+        return _add(-self, other)
 
     def __neg__(self) -> Index:
         return _multiply(self, -1)
@@ -74,6 +74,10 @@ class Expr(metaclass=Interned):
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
         return frozenset[Symbol]().union(*map(symbols, self.operands))
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        return frozenset(symbol for symbol in self.symbols if isinstance(symbol, Axis))
 
     @cached_property
     def interval(self) -> Interval:
@@ -226,6 +230,11 @@ def _collect(parts: Iterable[tuple[Monomial, int]]) -> Index:
         case _:
             kept.sort(key=lambda part: (not part[0], [atom.order for atom in part[0]]))
             return Polynomial(tuple(kept))
+
+
+@_remembered
+def _add(left: Index, right: Index) -> Index:
+    return total((left, right))
 
 
 @_remembered
@@ -410,7 +419,7 @@ def symbols(index: Index) -> frozenset[Symbol]:
 
 
 def axes_of(index: Index) -> frozenset[Axis]:
-    return frozenset(symbol for symbol in symbols(index) if isinstance(symbol, Axis))
+    return frozenset() if isinstance(index, int) else index.axes
 
 
 def interval(index: Index) -> Interval:

@@ -30,6 +30,14 @@ class Lowered(NamedTuple):
     reach: Index | None = None
 
 
+class _Shared(NamedTuple):
+    """What the launches of equal kernels have in common."""
+
+    lowered: Lowered
+    pattern: str
+    work: Index
+
+
 @dataclass(frozen=True)
 class Lowering(Pass):
     takes = "nest.kernel"
@@ -43,16 +51,18 @@ class Lowering(Pass):
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         model = model_of(module)
-        lowered: dict[Hashable, Lowered] = {}
+        lowered: dict[Hashable, _Shared] = {}
         for kernel in kernels_of(module):
-            key, pattern = kernel.structure(), pattern_of(kernel)
-            if key in lowered:
+            key = kernel.structure()
+            if shared := lowered.get(key):
                 statistics.nodes_removed += 1
             else:
+                pattern, load = pattern_of(kernel), total(work(op.nest) for op in kernel.stages)
                 symbol = f"{self.stem(kernel) or pattern.replace(' ', '_')}_{len(lowered)}"
-                lowered[key] = self.lower(kernel, symbol + "_" * (symbol == model.sym_name.data))
-                Rewriter.insert_op(lowered[key].function, InsertPoint.before(model))
-            _launch(kernel, lowered[key], pattern)
+                code = self.lower(kernel, symbol + "_" * (symbol == model.sym_name.data))
+                Rewriter.insert_op(code.function, InsertPoint.before(model))
+                shared = lowered[key] = _Shared(code, pattern, load)
+            _launch(kernel, *shared)
             statistics.nodes_modified += 1
 
 
@@ -64,7 +74,7 @@ def entry_for(tensors: Sequence[SSAValue]) -> Block:
     return entry
 
 
-def _launch(kernel: KernelOp, lowered: Lowered, pattern: str) -> None:
+def _launch(kernel: KernelOp, lowered: Lowered, pattern: str, load: Index) -> None:
     stages = kernel.stages
     written = [*map(tensor_of, kernel.results), *lowered.temporaries]
     allocations = [AllocOp.of((), tensor) for tensor in written]
@@ -78,7 +88,7 @@ def _launch(kernel: KernelOp, lowered: Lowered, pattern: str) -> None:
         tasks=lowered.tasks,
         scratch=lowered.scratch,
         pattern=pattern,
-        work=total(work(stage.nest) for stage in stages),
+        work=load,
         saved=total([*kept, *(stage.saved.data for stage in stages)]),
     )
     launch.reach = None if lowered.reach is None else Size(lowered.reach)

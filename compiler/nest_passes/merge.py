@@ -6,9 +6,10 @@ from itertools import permutations
 
 from xdsl.dialects.builtin import ModuleOp
 
-from fusec.dialects.analysis import kernels_of, offset, volume
+from fusec.dialects.alike import rewrite_alike
+from fusec.dialects.analysis import computes_of, kernels_of, offset, volume
 from fusec.dialects.index import Axis, Index, stride
-from fusec.dialects.nest import AxesAttr, ComputeOp, is_shared
+from fusec.dialects.nest import AxesAttr, ComputeOp, KernelOp, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.term import Axes, Change, Read, Sweep
 
@@ -19,20 +20,21 @@ class MergeAxes(Pass):
     takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        for kernel in kernels_of(module):
-            stages = kernel.stages
-            before = [op.definition for op in stages]
-            while change := merge_two(stages, kernel.axes.data):
-                kernel.axes = AxesAttr(change.of_axes(kernel.axes.data))
-            for op in stages:
-                while not isinstance(op.nest.body, Sweep) and (
-                    merge_two([op], tuple(axis for axis in op.nest.axes if not is_shared(axis)))
-                    or merge_two([op], op.nest.reduced)
-                ):
-                    op.nest = op.nest.canonical()
-            statistics.nodes_modified += sum(
-                op.definition is not old for op, old in zip(stages, before, strict=True)
-            )
+        before = {op: op.definition for op in computes_of(module)}
+        rewrite_alike(kernels_of(module), _merge_axes)
+        statistics.nodes_modified += sum(op.definition != old for op, old in before.items())
+
+
+def _merge_axes(kernel: KernelOp) -> None:
+    stages = kernel.stages
+    while change := merge_two(stages, kernel.axes.data):
+        kernel.axes = AxesAttr(change.of_axes(kernel.axes.data))
+    for op in stages:
+        while not isinstance(op.nest.body, Sweep) and (
+            merge_two([op], tuple(axis for axis in op.nest.axes if not is_shared(axis)))
+            or merge_two([op], op.nest.reduced)
+        ):
+            op.nest = op.nest.canonical()
 
 
 def _expressions(op: ComputeOp) -> Iterator[Index]:

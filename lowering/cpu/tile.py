@@ -1,13 +1,14 @@
 """Chooses the tile that each task covers, and the cache blocks of contractions."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from fusec.dialects import term
+from fusec.dialects.alike import rewrite_alike
 from fusec.dialects.analysis import cost, kernels_of, offset, typical, volume, work
 from fusec.dialects.attributes import Sizes
 from fusec.dialects.index import (
@@ -53,15 +54,9 @@ class Tile(Pass):
     takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        tiled: dict[Hashable, KernelOp] = {}
-        for kernel in kernels_of(module):
-            first = tiled.setdefault(kernel.structure(), kernel)
-            if first is kernel:
-                _tile_kernel(kernel, compilation.target)
-            kernel.axes, kernel.tile = first.axes, first.tile
-            for stage, same in zip(kernel.stages, first.stages, strict=True):
-                stage.plan = same.plan
-            statistics.nodes_modified += 1
+        kernels = kernels_of(module)
+        rewrite_alike(kernels, lambda kernel: _tile_kernel(kernel, compilation.target))
+        statistics.nodes_modified += len(kernels)
 
 
 def fill(axes: Axes, budget: Index, granules: Mapping[Axis, int] | None = None) -> Sizing:

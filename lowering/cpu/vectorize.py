@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.dialects import term
+from fusec.dialects.alike import rewrite_alike
 from fusec.dialects.analysis import (
     Contraction,
     by_stride,
@@ -17,7 +18,7 @@ from fusec.dialects.analysis import (
     volume,
 )
 from fusec.dialects.index import Axis, Index, axes_of, stride, total
-from fusec.dialects.nest import ComputeOp, Nest, is_shared
+from fusec.dialects.nest import ComputeOp, KernelOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.target import Target
@@ -44,10 +45,13 @@ class Vectorize(Pass):
     takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        for kernel in kernels_of(module):
+        def vectorize(kernel: KernelOp) -> None:
             for stage in kernel.stages:
                 _Vectorizer(stage, whole(kernel.axes.data), compilation.target).run()
-                statistics.nodes_modified += 1
+
+        kernels = kernels_of(module)
+        rewrite_alike(kernels, vectorize)
+        statistics.nodes_modified += sum(len(kernel.stages) for kernel in kernels)
 
 
 @dataclass

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 
+from fusec.dialects.alike import rewrite_alike
 from fusec.dialects.analysis import is_constant, kernels_of
 from fusec.dialects.attributes import Texts
 from fusec.dialects.nest import ComputeOp, KernelOp
@@ -31,9 +32,9 @@ class MapThreads(Pass):
     takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        for kernel in kernels_of(module):
-            _map_threads(kernel, compilation.target)
-            statistics.nodes_modified += 1
+        kernels = kernels_of(module)
+        rewrite_alike(kernels, lambda kernel: _map_threads(kernel, compilation.target))
+        statistics.nodes_modified += len(kernels)
 
 
 def _map_threads(kernel: KernelOp, target: Target) -> None:
