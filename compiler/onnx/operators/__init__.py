@@ -2,26 +2,38 @@
 
 from fusec.compiler.onnx.node import OPERATORS
 from fusec.compiler.onnx.operators import (
+    blocks,
     elementwise,
     indexing,
     norms,
+    pools,
     products,
     quantised,
+    recurrent,
     reductions,
+    resize,
+    sampling,
     shapes,
+    signal,
     sources,
     windows,
 )
 
 __all__ = [
     "OPERATORS",
+    "blocks",
     "elementwise",
     "indexing",
     "norms",
+    "pools",
     "products",
     "quantised",
+    "recurrent",
     "reductions",
+    "resize",
+    "sampling",
     "shapes",
+    "signal",
     "sources",
     "windows",
 ]

@@ -1,11 +1,12 @@
-"""Convolutions and pools."""
+"""Convolutions, and the geometry of windows."""
 
 from collections.abc import Sequence
 
-from fusec.compiler.builder import reductions, windows
-from fusec.compiler.builder.core import Value, ensure, shape_text
+from fusec.compiler.builder import elementwise, views, windows
+from fusec.compiler.builder.core import Builder, Value, ensure, shape_text
 from fusec.compiler.onnx.errors import supported
-from fusec.compiler.onnx.node import Ints, Node, operator
+from fusec.compiler.onnx.node import Ints, operator
+from fusec.compiler.onnx.operators.arithmetic import add, ramp, trailed
 from fusec.dialects import index
 from fusec.dialects.index import Index
 
@@ -50,52 +51,57 @@ def conv(
     return windows.conv(x, w, bias, strides or 1, sides, dilations or 1, group)
 
 
-@operator("MaxPool")
-def max_pool(
-    node: Node,
+@operator("ConvTranspose")
+def conv_transpose(
     x: Value,
+    w: Value,
+    bias: Value | None = None,
     *,
     auto_pad: str = "NOTSET",
-    ceil_mode: bool = False,
     dilations: Ints = (),
-    kernel_shape: Ints,
-    pads: Ints = (),
-    storage_order: int = 0,
-    strides: Ints = (),
-) -> Value:
-    supported(node.output_count == 1, "its indices are not supported")
-    sides = padding(x, kernel_shape, auto_pad, pads, strides, dilations)
-    return windows.max_pool(x, kernel_shape, strides or 1, sides, dilations or 1, ceil_mode)
-
-
-@operator("AveragePool")
-def average_pool(
-    x: Value,
-    *,
-    auto_pad: str = "NOTSET",
-    ceil_mode: bool = False,
-    count_include_pad: bool = False,
-    dilations: Ints = (),
-    kernel_shape: Ints,
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    # Without dilations, PyTorch settles it: what hangs over the padding is not counted.
-    supported(
-        not (ceil_mode and count_include_pad and max(dilations, default=1) > 1),
-        "ONNX and ONNX Runtime disagree on ceil_mode with count_include_pad and dilations",
-    )
-    sides = padding(x, kernel_shape, auto_pad, pads, strides, dilations)
-    return windows.avg_pool(
-        x, kernel_shape, strides or 1, sides, ceil_mode, count_include_pad, dilations or 1
-    )
+    rank, builder = x.rank - 2, x.builder
+    strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
+    sides = padding(x, w.shape[2:], auto_pad, pads, strides, dilations)
+    extras = output_padding or (0,) * rank
+    ensure(min(extras) >= 0, "output_padding is negative")
+    if output_shape or auto_pad.startswith("SAME"):
+        sides = []
+        goals = output_shape[-rank:] or [n * s for n, s in zip(x.shape[2:], strides, strict=True)]
+        geometry = zip(x.shape[2:], w.shape[2:], strides, dilations, extras, goals, strict=True)
+        for extent, size, stride, dilation, extra, goal in geometry:
+            total = (extent - 1) * stride + (size - 1) * dilation + 1 + extra - goal
+            # A given shape may ask for an output_padding. Past that, runtimes disagree.
+            room = total + (max(stride - 1 - extra, 0) if output_shape else 0)
+            problem = "a result that is larger than its windows reach is not supported"
+            supported(not builder.proves(-1 - room), problem)
+            builder.require(room, problem)
+            before = builder.maximum(total + (auto_pad != "SAME_UPPER"), 0) // 2
+            sides.append((before, total - before))
+    # Padding cuts the result short. Where it has to grow instead, no window reaches.
+    ends = [after - extra for (_, after), extra in zip(sides, extras, strict=True)]
+    cuts = [(before, builder.maximum(end, 0)) for (before, _), end in zip(sides, ends, strict=True)]
+    y = windows.conv_transpose(x, w, None, strides, cuts, 0, group, dilations)
+    y = elementwise.pad(y, [(0, builder.maximum(-end, 0)) for end in (0, 0, *ends)])
+    return with_bias(y, bias)
 
 
-@operator("GlobalAveragePool")
-def global_average_pool(x: Value) -> Value:
-    return reductions.mean(x, range(2, x.rank), keepdims=True)
+def with_bias(y: Value, bias: Value | None) -> Value:
+    if bias is None:
+        return y
+    bias = views.conform(bias, y.shape[1:2], f"the bias {bias} does not fit {y}")
+    return add(y, trailed(bias, y.rank - 2))
 
 
-@operator("GlobalMaxPool")
-def global_max_pool(x: Value) -> Value:
-    return reductions.reduce("max", x, range(2, x.rank), keepdims=True)
+def reached(
+    builder: Builder, count: Index, size: Index, stride: int, dilation: int, before: Index
+) -> Value:
+    """The place that each tap of each window reads along one axis, as [count, size]."""
+    starts = ramp(builder, count, stride, -before)
+    return add(trailed(starts, 1), ramp(builder, size, dilation))
