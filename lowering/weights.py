@@ -3,6 +3,7 @@
 from math import prod
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -66,8 +67,25 @@ def erase_unused_weights(module: ModuleOp) -> int:
     return len(unused)
 
 
+def _strided(data: Array, indices: Shape, dims: Axes) -> Array | None:
+    """A view, if the indices are affine and stay inside. Copying it is quicker than gathering."""
+    shape, strides = [index.estimate(axis.extent) for axis in dims], [0] * len(dims)
+    corner: list[slice] = []
+    for each, extent, distance in zip(indices, data.shape, data.strides, strict=True):
+        if not index.within(each, extent):
+            return None
+        for position, axis in enumerate(dims):
+            if not isinstance(step := index.stride(each, axis), int):
+                return None
+            strides[position] += step * distance
+        corner.append(slice(substitute(each, dict.fromkeys(dims, 0)), None))
+    return as_strided(data[tuple(corner)], shape, strides) if data.size and corner else None
+
+
 def _gather(data: Array, indices: Shape, dims: Axes) -> Array:
     shape = [index.estimate(axis.extent) for axis in dims]
+    if (view := _strided(data, indices, dims)) is not None:
+        return view.copy()
     grids = dict(zip(dims, np.indices(shape, sparse=True), strict=True))
 
     def on_grid(expression: Index) -> Array:
