@@ -28,7 +28,10 @@ class _Touch(NamedTuple):
 
 @dataclass(frozen=True)
 class OrderKernels(Pass):
-    """Of the kernels that are ready, runs the one whose inputs were touched most recently."""
+    """Of the kernels that are ready, runs the one whose inputs were touched most recently.
+
+    One that only writes the model's outputs goes first, since waiting would keep its inputs alive.
+    """
 
     name = "order-kernels"
     takes = "nest.kernel"
@@ -46,7 +49,8 @@ class OrderKernels(Pass):
         block = model_of(module).body.block
         terminator = block.last_op
         assert terminator is not None
-        ready = _Ready(inputs, compilation.target.l2_bytes)
+        freeing = {x for x in kernels if missing[x] and not any(map(readers.get, x.results))}
+        ready = _Ready(inputs, freeing, compilation.target.l2_bytes)
         for kernel in kernels:
             if not missing[kernel]:
                 ready.add(kernel)
@@ -64,8 +68,10 @@ class OrderKernels(Pass):
 class _Ready:
     """The kernels whose inputs all exist, and what is in the cache."""
 
-    def __init__(self, inputs: dict[KernelOp, list[SSAValue]], cache: int) -> None:
-        self._inputs, self._cache = inputs, cache
+    def __init__(
+        self, inputs: dict[KernelOp, list[SSAValue]], freeing: set[KernelOp], cache: int
+    ) -> None:
+        self._inputs, self._freeing, self._cache = inputs, freeing, cache
         self._arrivals = count()
         self._kernels: OrderedDict[KernelOp, int] = OrderedDict()
         self._readers: dict[SSAValue, OrderedDict[KernelOp, None]] = defaultdict(OrderedDict)
@@ -79,7 +85,9 @@ class _Ready:
             self._readers[value][kernel] = None
 
     def take(self) -> KernelOp:
-        kernel = max(self._candidates(), key=self._warmth)
+        kernel = max(
+            self._candidates(), key=lambda each: (each in self._freeing, self._warmth(each))
+        )
         del self._kernels[kernel]
         for value in self._inputs[kernel]:
             del self._readers[value][kernel]
