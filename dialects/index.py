@@ -109,6 +109,7 @@ class Atom(Expr):
 
 class Symbol(Atom):
     name: str
+    scale = 1
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -123,6 +124,13 @@ class Dim(Symbol):
 
     def _bound(self) -> Interval:
         return 0, math.inf
+
+
+class LongDim(Dim):
+    """One that cost models take to be `scale` times the usual, such as the samples of a sound."""
+
+    def __init__(self, name: str, scale: int) -> None:
+        self.name, self.scale = name, scale
 
 
 class Axis(Symbol):
@@ -364,6 +372,13 @@ def _divide_rest(index: Index, divisor: Index) -> tuple[Index, Index]:
             return quotient, remainder * factor + fine
     if isinstance(index, Quotient):
         return index.left // (index.right * divisor), Remainder(index, divisor)
+    if isinstance(divisor, int) and not axes_of(index):
+        match terms(index):
+            # Each strided window divides a size again. This keeps that to one division.
+            case ((Quotient(left=inner, right=int(first)),), 1), ((), int(offset)):
+                return (inner + offset * first) // (first * divisor), Remainder(index, divisor)
+            case _:
+                pass
     if isinstance(index, Remainder) and (ratio := exact_quotient(index.right, divisor)):
         quotient, remainder = _divide(index.left, divisor)
         return quotient % ratio, remainder
@@ -536,8 +551,8 @@ def evaluate(index: Index, dims: Mapping[str, int]) -> int:
 
 @_remembered
 def estimate(index: Index, extent: int = NOMINAL_EXTENT) -> int:
-    """A typical value, for cost models: with every named dimension at `extent`."""
-    return evaluate(index, dict.fromkeys((s.name for s in symbols(index)), extent))
+    """A typical value, for cost models: with each named dimension at `extent`, or scaled."""
+    return evaluate(index, {s.name: extent * s.scale for s in symbols(index)})
 
 
 def render(index: Index, name: Callable[[Symbol], str], quotient: str, remainder: str) -> str:

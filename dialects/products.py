@@ -65,6 +65,12 @@ class Attention:
     first: Product
     second: Product
 
+    @property
+    def drops_nan(self) -> bool:
+        """Whether `mix` takes a weight that is NaN as zero. The sums of weights do not."""
+        left = self.second.left
+        return self.top is not None and isinstance(left, Apply) and left.op == "where"
+
     @staticmethod
     def of(kernel: KernelOp) -> Attention | None:
         found = Attention.match(dict.fromkeys(kernel.stages, kernel.axes.data))
@@ -98,16 +104,18 @@ class Attention:
         }
         top = next((op for op in summed if summed[op] == ("max", score)), None)
         inner = [r for r in term.reads(second.left) if r.value.owner in shared]
+        weight = second.left
         if top:
             highest = as_in(top, Read(top.result, top.nest.store), top.nest.reduced[0])
-            weighs = second.left is Apply("exp", (Apply("sub", (score, highest)),))
+            weight = Apply("exp", (Apply("sub", (score, highest)),))
+            weighs = second.left in (weight, without_nan(weight))
             weighs &= top.nest.body is top.nest.reduction
         else:
             looks_up = any(isinstance(node, Lookup) for node in term.walk(second.left))
             weighs = inner == [score] and not looks_up
         streams = all(
             [axis.extent for axis in op.nest.reduced] == [keys.extent]
-            and (op is top or summed[op] == ("sum", second.left))
+            and (op is top or summed[op] == ("sum", weight))
             for op in summed
         )
         finished = (op.nest.replaced(_without_reduction) for op in (*between, mix))
@@ -129,6 +137,10 @@ class Attention:
 
         products = sided(first, 0, own[scores]), sided(second, 1, own[mix])
         return Attention(scores, top, tuple(between), mix, *products) if rows else None
+
+
+def without_nan(weight: Term) -> Term:
+    return Apply("where", (Apply("isnan", (weight,)), term.constant(0, weight.dtype), weight))
 
 
 def _without_reduction(node: Term) -> Term | None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from fusec.dialects.index import Axis, Dim, Index, Symbol, maximum, minimum, render
+from fusec.dialects.index import Axis, Dim, Index, LongDim, Symbol, maximum, minimum, render
 from fusec.dtypes import DType, Number
 
 T = TypeVar("T")
@@ -52,7 +52,8 @@ def parse_number(parser: AttrParser) -> Number:
 
 def _symbol_text(symbol: Symbol) -> str:
     bare = isinstance(symbol, Axis) or _BARE_DIM.fullmatch(symbol.name)
-    return symbol.name if bare else quote(symbol.name)
+    name = symbol.name if bare else quote(symbol.name)
+    return f"long({name}, {symbol.scale})" if isinstance(symbol, LongDim) else name
 
 
 def index_text(index: Index) -> str:
@@ -112,6 +113,12 @@ def parse_index(parser: AttrParser, scope: Scope | None = None) -> Index:
                 left = summed()
                 parser.parse_punctuation(",")
                 return (minimum if name == "min" else maximum)(left, summed())
+        if name == "long" and parser.parse_optional_punctuation("("):
+            dim = factor()
+            parser.parse_punctuation(",")
+            scale = parser.parse_integer(allow_boolean=False, allow_negative=False)
+            parser.parse_punctuation(")")
+            return LongDim(str(dim), scale)
         return scope[name] if scope and name in scope else Dim(name)
 
     return summed()

@@ -15,6 +15,7 @@ from onnx import ModelProto, NodeProto, defs, helper
 from onnx.backend import base
 
 from fusec import api
+from fusec.compiler import onnx
 from fusec.errors import FusecError
 
 __all__ = [
@@ -50,6 +51,16 @@ class Backend(base.Backend):
     def supports_device(cls, device: str) -> bool:
         """`target=` chooses what runs a model, and "CPU" is where its inputs and outputs are."""
         return device.upper().partition(":")[0] == "CPU"
+
+    @classmethod
+    def is_compatible(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        """Whether it imports, now or once a call has decided its shapes."""
+        try:
+            onnx.build(onnx.from_proto(model))
+        except FusecError as error:
+            if not isinstance(error, onnx.Undecided):
+                return False
+        return cls.supports_device(device)
 
     @classmethod
     def prepare(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:

@@ -12,7 +12,7 @@ Shape = tuple[int, ...]
 CACHED_SHAPES = 256
 """How many sets of input shapes an executable remembers the sizes of."""
 _LIMIT = 1 << 63
-_EXAMPLE_SIZES = (8, 16, 32, 64, 128, 256, 1)
+EXAMPLE_SIZES = (8, 16, 32, 64, 128, 256, 1)
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "mul": operator.mul,
@@ -21,6 +21,10 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "min": min,
     "max": max,
 }
+
+
+class SizeError(FusecError):
+    """A call's shapes do not fit a plan."""
 
 
 class Sizes:
@@ -42,13 +46,13 @@ class Sizes:
         self._values = values
         for requirement in plan.requirements:
             if values[requirement.nonnegative] < 0:
-                raise FusecError(f"{requirement.message} (in {self.description})")
+                raise SizeError(f"{requirement.message} (in {self.description})")
 
     @staticmethod
     def example(plan: Plan, known: Mapping[str, int]) -> "Sizes":
         """Sizes in which each dimension that is not known has the first example size that works."""
         errors: list[FusecError] = []
-        for size in _EXAMPLE_SIZES:
+        for size in EXAMPLE_SIZES:
             try:
                 return Sizes(plan, {name: known.get(name, size) for name in plan.dims})
             except FusecError as error:
@@ -57,7 +61,7 @@ class Sizes:
 
     def __getitem__(self, size: Size) -> int:
         if (value := self._values[size]) < 0:
-            raise FusecError(f"{self.description} has a negative size")
+            raise SizeError(f"{self.description} has a negative size")
         return value
 
     def shape(self, argument: Argument) -> Shape:
@@ -68,7 +72,7 @@ class Sizes:
 
     def _fitting(self, value: int) -> int:
         if not -_LIMIT <= value < _LIMIT:
-            raise FusecError(f"{self.description} has a size that does not fit in 64 bits")
+            raise SizeError(f"{self.description} has a size that does not fit in 64 bits")
         return value
 
 
@@ -79,13 +83,13 @@ def bind_dims(plan: Plan, shapes: Iterable[tuple[Argument, Shape]]) -> dict[str,
     for argument, shape in shapes:
         if len(shape) != len(argument.shape):
             ranks = f": rank {len(argument.shape)}, not {len(shape)}"
-            raise FusecError(_wrong_shape(argument, shape) + ranks)
+            raise SizeError(_wrong_shape(argument, shape) + ranks)
         for axis, (name, extent) in enumerate(zip(argument.shape, shape, strict=True)):
             if isinstance(name, str) and name in plan.dims:
                 origin = f"axis {axis} of input '{argument.name}'"
                 first = origins.setdefault(name, origin)
                 if dims.setdefault(name, extent) != extent:
-                    raise FusecError(
+                    raise SizeError(
                         f"dimension '{name}' is {dims[name]} in {first}, but {extent} in {origin}"
                     )
     return dims
@@ -98,7 +102,7 @@ def sizes_for(plan: Plan, shapes: Sequence[Shape]) -> Sizes:
     for argument, shape in given:
         if (expected := sizes.shape(argument)) != shape:
             here = "" if expected == argument.shape else f", here {describe_shape(expected)}"
-            raise FusecError(_wrong_shape(argument, shape) + here)
+            raise SizeError(_wrong_shape(argument, shape) + here)
     return sizes
 
 

@@ -30,7 +30,7 @@ def deep(count):
 def wide(count):
     """Every part is ready at once, and alive until the end."""
     lines = [f"p{i} = cumsum(x + {i}, axis=1)" for i in range(count)]
-    return graph(["x = cumsum(x, axis=1)", *lines], f"concat([{parts(count)}], axis=1)")
+    return graph(["x = x @ w", *lines], f"concat([{parts(count)}], axis=1)")
 
 
 def nested_skips(count):

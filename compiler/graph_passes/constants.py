@@ -12,10 +12,12 @@ from fusec.dialects import graph, scalar
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import nonnegative
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dtypes import Array, Number
+from fusec.dtypes import Array, DType, Number
 
 GROWTH_BYTES = 64 * 1024
 """How much larger than the weights that it is made from a folded constant may be."""
+QUANTISED_GROWTH_BYTES = 256
+"""The same for 8-bit integers, which were made so to save memory."""
 
 View = graph.ReshapeOp | graph.TransposeOp | graph.SliceOp | graph.BroadcastOp
 
@@ -72,9 +74,14 @@ class _Folder:
         weights = set(op.operands) - self._generated.keys()
         growth = op.tensor.bytes - sum(tensor_of(weight).bytes for weight in weights)
         static = all(isinstance(size, int) for size in op.sizes)
-        if static and isinstance(growth, int) and growth <= GROWTH_BYTES:
+        allowed = QUANTISED_GROWTH_BYTES if _widens_bytes(op) else GROWTH_BYTES
+        if static and isinstance(growth, int) and growth <= allowed:
             return evaluate_op(op, operands, {})
         return None
+
+
+def _widens_bytes(op: graph.TensorOp) -> bool:
+    return isinstance(op, graph.CastOp) and op.tensors[0].dtype in (DType.I8, DType.U8)
 
 
 def _uniform_result(op: graph.TensorOp) -> Number | None:

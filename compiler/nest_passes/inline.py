@@ -93,6 +93,19 @@ def _is_view(op: ComputeOp) -> bool:
     )
 
 
+def _only_widens(op: ComputeOp) -> bool:
+    """Loading the wider type would cost more than converting the narrower one again."""
+    body = op.nest.body
+    is_cast = isinstance(body, term.Cast) and isinstance(body.operand, Read)
+    return is_cast and body.dtype.bytes > body.children[0].dtype.bytes
+
+
+def _is_covered(source: SSAValue, reader: ComputeOp) -> bool:
+    """Whether `reader` could be stored in place of `source`. One of several slices could not."""
+    whole, part = typical(tensor_of(source).size), typical(reader.tensor.size)
+    return whole == part or (whole > part and source.has_one_use())
+
+
 class _Inliner:
     def __init__(self, ops: list[ComputeOp], outputs: set[SSAValue], target: Target) -> None:
         self.outputs, self.target = outputs, target
@@ -109,9 +122,7 @@ class _Inliner:
         reduced = {read.value for op in ops if (r := op.nest.reduction) for read in term.reads(r)}
         for op in ops:
             follows = any(
-                source in self.epilogues
-                and source not in reduced
-                and typical(tensor_of(source).size) >= typical(op.tensor.size)
+                source in self.epilogues and source not in reduced and _is_covered(source, op)
                 for source in op.operands
             )
             if op.nest.reduction or follows:
@@ -146,8 +157,13 @@ class _Inliner:
         repeats = sum(context.evaluations(read, self.target) for read, context in uses) / size - 1
         if op.nest.reduction:
             return len(uses) == 1 and repeats <= 0 and _can_hold_reduction(*next(iter(uses)))
+        if _only_widens(op):
+            return True
         if op.result in self.epilogues:
-            return repeats <= 0 and not any(context.looped for _, context in uses)
+            # A norm's squares would be stored beside the tensor that they are made from.
+            beside = [(tensor_of(x), x.has_one_use()) for x in op.operands] == [(op.tensor, False)]
+            waits = (context.contracted if beside else context.looped for _, context in uses)
+            return repeats <= 0 and not any(waits)
         round_trip = GPU_ROUND_TRIP_COST if self.target.is_gpu else ROUND_TRIP_COST
         return repeats * self.costs[op.result] <= round_trip * op.tensor.dtype.bytes
 

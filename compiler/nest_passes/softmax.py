@@ -1,6 +1,8 @@
 """Finds attention, and writes it so that its softmax can be computed online."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial, reduce
 from math import inf
 
 from xdsl.dialects.builtin import ModuleOp
@@ -10,7 +12,7 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, consumers_of, volume
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.products import Attention
+from fusec.dialects.products import Attention, without_nan
 from fusec.dialects.term import Apply, Constant, Read, Reduce, Term
 
 
@@ -31,7 +33,7 @@ class FactorSoftmax(Pass):
                 continue
             mix, before = stages[-1], stages[-1].nest
             for found in Contraction.orientations(before):
-                mix.nest = _factored(before, found)
+                mix.nest = _factored(before, found, stages)
                 group = attention_from(scores)
                 if group and (attention := Attention.match(group.rows)) and attention.top:
                     statistics.nodes_modified += mix.nest != before
@@ -39,51 +41,73 @@ class FactorSoftmax(Pass):
                 mix.nest = before
 
 
-def _factored(nest: Nest, product: Contraction) -> Nest:
+def _factored(nest: Nest, product: Contraction, stages: Collection[ComputeOp]) -> Nest:
     def of_row(factor: Term) -> bool:
         return factor.axes.isdisjoint(product.depth)
 
-    def take_out(weight: Term) -> Term:
+    def is_share(factor: Term) -> bool:
+        match _defined(factor, stages):
+            case Apply(op="div", children=(Constant(value=1), total)):
+                return of_row(factor) and _is_total(total, stages)
+            case _:
+                return False
+
+    def split(weight: Term) -> tuple[Term, list[tuple[str, Term]]]:
+        """What varies along the row, and the operations that then scale it."""
         match weight:
             case Apply(op="rounded", children=(inner,)):
-                return take_out(inner)
-            case Apply(op="div", children=(a, b)) if of_row(b) and _is_total(b):
-                return Apply("div", (take_out(a), b))
-            case Apply(op="mul", children=(a, b)) if of_row(b) and _is_share(b):
-                return Apply("mul", (take_out(a), b))
-            case Apply(op="mul", children=(a, b)) if of_row(a) and _is_share(a):
-                return Apply("mul", (take_out(b), a))
+                return split(inner)
+            case Apply(op="div", children=(a, b)) if of_row(b) and _is_total(b, stages):
+                pass
+            case Apply(op="mul", children=(a, b)) if is_share(b):
+                pass
+            case Apply(op="mul", children=(b, a)) if is_share(b):
+                pass
             case _:
-                return term.reduce("sum", product.depth, Apply("mul", (weight, product.column)))
+                return weight, []
+        inner, scales = split(a)
+        return inner, [*scales, (weight.op, b)]
 
-    factored = take_out(product.row)
-    if not isinstance(factored, Reduce):
-        # A sum of nothing is zero, whatever its factor.
-        nothing = term.constant(0, factored.dtype)
-        factored = term.guard([volume(product.depth) - 1], factored, nothing)
+    guard, row = _guard(product.row)
+    weight, scales = split(row)
+    if not scales or (guard and not (guard is Apply("isnan", (row,)) or of_row(guard))):
+        return nest
+    weight = without_nan(weight) if guard else weight
+    factored = mixed = term.reduce("sum", product.depth, Apply("mul", (weight, product.column)))
+    for op, factor in scales:
+        factored = Apply(op, (factored, factor))
+    if guard:
+        # A NaN among the weights is in their total too. Zero times the values is 0, or NaN if one
+        # of them is not finite, and so is `mixed - mixed`.
+        spoilt = (Apply("isnan", (factor,)) for _, factor in scales)
+        guard = guard if of_row(guard) else reduce(partial(term.apply, "or"), spoilt)
+        factored = Apply("where", (guard, Apply("sub", (mixed, mixed)), factored))
+    # A sum of nothing is zero, whatever its factor.
+    factored = term.guard([volume(product.depth) - 1], factored, term.constant(0, factored.dtype))
     return nest.replaced(lambda node: factored if node is product.reduction else None)
 
 
-def _defined(node: Term) -> Term:
-    """A read, as the term that its tensor is made by."""
+def _guard(weight: Term) -> tuple[Term | None, Term]:
+    """Exporters put zeros in place of the NaN of a row that sees no key."""
+    match weight:
+        case Apply(op="where", children=(condition, Constant(value=0), kept)):
+            return condition, kept
+        case _:
+            return None, weight
+
+
+def _defined(node: Term, stages: Collection[ComputeOp]) -> Term:
+    """A read of one of the stages, as the term that makes it."""
     owner = node.value.owner if isinstance(node, Read) else None
-    return owner.nest.body if isinstance(owner, ComputeOp) else node
+    return owner.nest.body if isinstance(owner, ComputeOp) and owner in stages else node
 
 
-def _is_total(node: Term) -> bool:
-    match _defined(node):
+def _is_total(node: Term, stages: Collection[ComputeOp]) -> bool:
+    match _defined(node, stages):
         case Apply(op="add", children=(Constant() as c, rest) | (rest, Constant() as c)):
-            return 0 <= c.value < inf and _is_total(rest)
+            return 0 <= c.value < inf and _is_total(rest, stages)
         case Reduce(kind="sum", body=Apply(op="exp")):
             return True
-        case _:
-            return False
-
-
-def _is_share(node: Term) -> bool:
-    match _defined(node):
-        case Apply(op="div", children=(Constant(value=1), total)):
-            return _is_total(total)
         case _:
             return False
 
@@ -95,16 +119,22 @@ def _stages_from(scores: ComputeOp) -> list[ComputeOp]:
     stages, ends = [scores], list[ComputeOp]()
     for op in stages:
         consumers = consumers_of(op.result)
-        if len(stages) > MOST_STAGES or len(consumers) != op.result.uses.get_length():
+        if (
+            max(len(stages), len(consumers)) > MOST_STAGES
+            or len(consumers) != op.result.uses.get_length()
+        ):
             return []
         for consumer in consumers:
             if consumer not in (*stages, *ends):
                 (ends if Contraction.match(consumer.nest) else stages).append(consumer)
-    block = scores.parent_block()
-    assert block is not None
     if len(ends) != 1 or len(stages) == 1:
         return []
-    return [*sorted(stages, key=block.get_operation_index), *ends]
+    ordered, op = [scores], scores.next_op
+    while op is not None and len(ordered) < len(stages):
+        if isinstance(op, ComputeOp) and op in stages:
+            ordered.append(op)
+        op = op.next_op
+    return [*ordered, *ends]
 
 
 def attention_from(scores: ComputeOp) -> Group | None:

@@ -16,6 +16,10 @@ Schema: TypeAlias = Any
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 """Our functions follow the definitions in these opsets. Any other definition could differ."""
 
+DEPENDS_ON_DATA = "the shape of its result depends on data"
+SELECTORS = {"Compress": 1, "NonZero": 0}
+"""These have a shape only where the input at this position is a constant."""
+
 _REASONS = {
     "loops are not supported": "Loop Scan LinearAttention",
     "sequences are not supported": "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty "
@@ -23,7 +27,7 @@ _REASONS = {
     "optional values are not supported": "Optional",
     "strings are not supported": "RegexFullMatch StringConcat StringNormalizer StringSplit "
     "TfIdfVectorizer",
-    "the shape of its result depends on data": "ImageDecoder NonMaxSuppression Unique",
+    DEPENDS_ON_DATA: "ImageDecoder NonMaxSuppression Unique",
     "random numbers are not supported": "Bernoulli Multinomial RandomNormal RandomNormalLike "
     "RandomUniform RandomUniformLike",
 }

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import FunctionProto, GraphProto, ModelProto, OperatorSetIdProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
+from fusec.compiler.onnx.ordering import subgraphs
 from fusec.compiler.onnx.signature import Declared, declarations
 from fusec.compiler.onnx.tensors import TensorReader, refuse_lfs_pointer, text
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 
+MAX_NESTING = 32
+MAX_NODES = 1_000_000
+"""With every function expanded."""
 MAX_FILE_BYTES = 2**31 - 1
 """Protobuf's limit. A larger model keeps its weights in external data."""
 
@@ -101,7 +105,36 @@ def from_proto(proto: ModelProto, path: Path | None = None) -> Model:
         (domain_of(each.domain), text(each.name), text(each.overload)): each
         for each in ModelProto(functions=proto.functions).functions
     }
+    _check_expansion(label, light, functions)
     return Model(label, light, initializers, opsets, functions, reader)
+
+
+def function_key(node: NodeProto) -> FunctionKey:
+    return domain_of(node.domain), text(node.op_type), text(node.overload)
+
+
+def _check_expansion(
+    label: str, graph: GraphProto, functions: Mapping[FunctionKey, FunctionProto]
+) -> None:
+    """A few functions that call one another can stand for any number of nodes."""
+
+    @cache
+    def of_function(key: FunctionKey, depth: int) -> int:
+        return count(functions[key].node, depth) if key in functions else 1
+
+    def count(nodes: Iterable[NodeProto], depth: int) -> int:
+        if depth > MAX_NESTING:
+            raise FusecError(
+                f"{label}: branches and functions nest deeper than the limit of {MAX_NESTING}"
+            )
+        return sum(
+            of_function(function_key(node), depth + 1)
+            + sum(count(inner.node, depth + 1) for inner in subgraphs(node))
+            for node in nodes
+        )
+
+    if count(graph.node, 0) > MAX_NODES:
+        raise FusecError(f"{label} is past the limit of {MAX_NODES:,} nodes")
 
 
 def initializers_of(graph: GraphProto, reader: TensorReader) -> dict[str, Array]:

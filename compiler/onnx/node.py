@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeAlias, TypeVar, Union, get_args, get_origin
+from typing import Any, TypeAlias, TypeVar, Union, cast, get_args, get_origin
 
 import numpy as np
 from onnx import AttributeProto, helper
@@ -140,7 +140,7 @@ def _from_attribute(node: Node, attribute: AttributeProto, kind: Any) -> object:
         return node.context.model.reader.array(stored)
     value: Any = helper.get_attribute_value(attribute)
     is_list = type(value) is list
-    listed: Any = value if is_list else [value]
+    listed = cast(list[Any], value if is_list else [value])
     items = [text(each) if isinstance(each, bytes) else each for each in listed]
     if kind is object:
         return tuple(items) if is_list else items[0]

@@ -11,7 +11,8 @@ from fusec.compiler.fg.diagnostics import suggestion
 from fusec.compiler.onnx.assuming import with_solution
 from fusec.compiler.onnx.context import Context, Known
 from fusec.compiler.onnx.errors import Undecided, Unsupported
-from fusec.compiler.onnx.importer import MISSING, Entry, Importer, Missing, Problem, Scope
+from fusec.compiler.onnx.importer import Entry, Importer, Missing, Problem, Scope
+from fusec.compiler.onnx.lengths import long_dims
 from fusec.compiler.onnx.model import Model
 from fusec.compiler.onnx.operators.elementwise import formulas
 from fusec.compiler.onnx.signature import Declared
@@ -94,10 +95,13 @@ class _Attempt:
 def _settled_attempt(
     model: Model, constants: Mapping[str, Array], sizes: Mapping[Dim, Index]
 ) -> _Attempt:
-    """Starts again when names turn out to be tied, so that each size has one spelling."""
-    while solved := (attempt := _attempt(model, constants, sizes)).context.builder.solved:
-        sizes = with_solution(sizes, solved)
-    return attempt
+    """Starts again when names turn out to be long, or tied: each size should have one spelling."""
+    while True:
+        attempt = _attempt(model, constants, sizes)
+        builder = attempt.context.builder
+        if not (changes := long_dims(builder.inputs_behind) or builder.solved):
+            return attempt
+        sizes = with_solution(sizes, changes)
 
 
 def _attempt(model: Model, constants: Mapping[str, Array], sizes: Mapping[Dim, Index]) -> _Attempt:
@@ -110,12 +114,12 @@ def _attempt(model: Model, constants: Mapping[str, Array], sizes: Mapping[Dim, I
         try:
             dtype, shape = declared.dtype, _shape(declared, model.shapes.get(name), sizes)
             names[name] = builder.input(name, dtype, shape)
-            named |= {extent: None for extent in shape if isinstance(extent, Dim)}
+            named |= {Dim(extent.name): None for extent in shape if isinstance(extent, Dim)}
             if name in model.values:
                 names[name] = Known(model.values[name], name)
         except (BuildError, Undecided) as error:
             importer.problems.append((Origin(f"input '{name}'", "", 0, 0), error))
-            names[name] = MISSING
+            names[name] = Missing()
 
     outputs: list[tuple[str, Value]] = []
     wanted = {text(info.name): info.name for info in model.graph.output}

@@ -13,7 +13,6 @@ from fusec import pipeline, request
 from fusec.cli import console, tensors
 from fusec.cli.options import Job, Level
 from fusec.compiler import fg
-from fusec.dialects.index import NOMINAL_EXTENT
 from fusec.dialects.passes import Statistics
 from fusec.dtypes import Array
 from fusec.errors import FusecError
@@ -161,7 +160,7 @@ def _show_plan(plan: Plan) -> None:
     )
     console.table(("id", "kernel", "pattern", "saves", "operations"), rows, numbers=("id", "saves"))
     if plan.dims:
-        click.echo(f"(savings with every named dimension at {NOMINAL_EXTENT})")
+        click.echo("(savings at typical sizes of the named dimensions)")
     operations = console.count(sum(len(k.operations) for k in plan.kernels), "operation")
     fusions = console.count(sum(len(k.operations) > 1 for k in plan.kernels), "fusion")
     kernels = console.count(len(plan.kernels), "kernel")

@@ -80,7 +80,9 @@ class _Stream:
                     weight = scores.after(i * self.keys.count + j)
                     self._update(self.total.after(i), "add", builder.read(weight))
                     position = line(self.keys.position(j), rows.size) + rows.position(i)
-                    builder.copy(weight, self.weights.after(position), 1)
+                    builder.write(
+                        self._for_mixing(builder.read(weight)), self.weights.after(position)
+                    )
             # Its first step only loads, and the barrier after that publishes the weights.
             sums = self.mixing.zeros("part") if is_long(length, self.dtype) else self.mixed
             self.mixing.multiply(sums, self.across, block * steps, steps, self.weights)
@@ -147,8 +149,16 @@ class _Stream:
     def _rescale(self, row: Index, factor: SSAValue) -> None:
         factor.name_hint, count = "factor", self.mixing.columns.count
         self._update(self.total.after(row), "mul", factor)
+        factor = self._for_mixing(factor)
         for j in self.builder.unrolled(count, "j"):
             self._update(self.mixed.after(row * count + j), "mul", factor)
+
+    def _for_mixing(self, weight: SSAValue) -> SSAValue:
+        if not self.attention.drops_nan:
+            return weight
+        builder = self.builder
+        zero = builder.constant(0.0, self.dtype)
+        return builder.apply("where", builder.apply("isnan", weight), zero, weight)
 
     def _combine(self, op: str, values: Place) -> None:
         """Among the threads that share each of this thread's rows."""

@@ -92,7 +92,7 @@ def test_an_error_in_the_source_starts_with_its_place(fusec):
     [
         ("absent.fg", "absent.fg"),
         (".", "directory"),
-        ("model.onnx", "cannot read ONNX"),
+        ("model.onnx", "cannot read model.onnx"),
         ("pair.fgx", "already compiled"),
         ("model.fg -t cuda", "has no target 'cuda'"),
         ("model.fg --tune", "cannot tune"),

@@ -63,11 +63,10 @@ def test_a_file_compiles_with_fixed_dims_and_is_saved(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"source": 3}, "source must be a path or the result of fusec.parse, not int"),
+        ({"source": 3}, "source must be a path, .* or an onnx.ModelProto, not int"),
         ({"source": TEXT}, "compile text with fusec.parse"),
         ({"source": "absent.fg"}, "absent.fg"),
-        ({"source": "model.onnx"}, "this version of fusec cannot read ONNX"),
-        ({"source": type("ModelProto", (), {})()}, "this version of fusec cannot read ONNX"),
+        ({"source": "model.onnx"}, "cannot read model.onnx"),
         ({"source": "model.fgx"}, "open it with fusec.load"),
         ({"target": "cuda"}, "this version of fusec has no target 'cuda'"),
         ({"target": "cpuu"}, "did you mean 'cpu'"),

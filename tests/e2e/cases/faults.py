@@ -48,6 +48,11 @@ CASES = [
         inputs={"mask": exactly(STAIRS)},
     ),
     Case(
+        "log_softmax_with_ties_and_masks",
+        "graph g(x: f32[40, 3]) { return log_softmax(x), log_softmax(x, axis=0) }",
+        inputs={"x": among(inf, -inf, -inf, nan, 0, 0, 2, 2, 2, -30, 1)},
+    ),
+    Case(
         "one_product_read_twice",
         # Were only one of the uses an FMA, the largest element would not cancel, and exp overflow.
         """graph g(x: f32[5, 27], y: f32[5, 27]) {

@@ -20,6 +20,26 @@ CASES = [
         kernels=1,
     ),
     Case(
+        "rms_norm_of_a_residual",
+        """graph g(x: f32[n, 600]) {
+          sum = x + x @ weight("w")
+          return sum, rms_norm(sum)
+        }""",
+        weights={"w": weight(600, 600)},
+        runs=sizes(n=[1, 13]),
+        kernels=2,
+    ),
+    Case(
+        "attention_on_scaled_slices",
+        """graph g(x: f32[s, 600]) {
+          q, k, v = split(x @ weight("w").T, 3, axis=1)
+          return softmax((q * 0.25) @ (k * 0.25).T) @ v
+        }""",
+        weights={"w": weight(192, 600)},
+        runs=sizes(s=[1, 37]),
+        kernels=2,
+    ),
+    Case(
         "attention_with_repeated_heads",
         """fn repeat(x) {
           return reshape(broadcast_to(x[:, :, None], [b, 2, 3, s, 16]), [b, 6, s, 16])

@@ -1,6 +1,6 @@
 """Sizes at which a GPU changes its way of dividing the work among threads."""
 
-from math import inf
+from math import inf, nan
 
 import numpy as np
 
@@ -10,6 +10,9 @@ WHOLE = dict.fromkeys("abxy", whole())
 
 # Row r sees the keys from 16 * r on, so the last two rows see none.
 LATE_KEYS = np.where(np.arange(150) < 16 * np.arange(12)[:, None], -inf, 0)
+SPOILT_KEYS = LATE_KEYS.copy()
+SPOILT_KEYS[[1, 2, 3, 4], [0, 140, 70, 149]] = nan, nan, inf, inf
+GUARDED = "q: f32[2, 12, 8], k: f32[2, 150, 8], v: f32[2, 150, 12], bias: f32[12, 150]"
 
 CASES = [
     Case(
@@ -82,6 +85,23 @@ CASES = [
           return softmax(q @ k.mT / 4 + bias) @ v
         }""",
         inputs={"bias": exactly(LATE_KEYS)},
+        kernels=1,
+    ),
+    Case(
+        "attention_with_nan_replaced",
+        f"""graph g({GUARDED}) {{
+          weights = softmax(q @ k.mT / 4 + bias)
+          return where(isnan(weights), 0, weights) @ v
+        }}""",
+        inputs={"bias": exactly(SPOILT_KEYS), "v": sprinkled(inf, nan, share=0.001)},
+        kernels=1,
+    ),
+    Case(
+        "attention_with_rows_dropped",
+        f"""graph g({GUARDED}, drop: bool[12, 1]) {{
+          return where(drop, 0, softmax(q @ k.mT / 4 + bias)) @ v
+        }}""",
+        inputs={"bias": exactly(SPOILT_KEYS), "v": sprinkled(inf, nan, share=0.001)},
         kernels=1,
     ),
     Case(

@@ -169,3 +169,19 @@ func.func @padding(%x: !graph.tensor<f32[1, 2, 5]>, %w: !graph.tensor<f32[4, 2, 
   %pool = graph.pool(%pad) {kind = "max", window = [2], stride = [2], padding = [0], dilation = [1]} : f32[1, 2, 4]
   func.return %conv, %pool : !graph.tensor<f32[1, 4, 8]>, !graph.tensor<f32[1, 2, 4]>
 }
+
+// -----
+
+// The one that a row's maximum adds would swallow a confident prediction's small loss.
+// CHECK: @log_of_total(
+func.func @log_of_total(%x: !graph.tensor<f32[n, 4]>) -> !graph.tensor<f32[n, 1]> {
+  // CHECK:      graph.map(%shifted, {{.*}}) {op = "eq"}
+  // CHECK:      %log = graph.map({{.*}}) {op = "log1p"}
+  // CHECK-NEXT: func.return %log
+  %top = graph.reduce(%x) {kind = "max", axes = [1]} : f32[n, 1]
+  %shifted = graph.map(%x, %top) {op = "sub"} : f32[n, 4]
+  %e = graph.map(%shifted) {op = "exp"} : f32[n, 4]
+  %total = graph.reduce(%e) {kind = "sum", axes = [1]} : f32[n, 1]
+  %log = graph.map(%total) {op = "log"} : f32[n, 1]
+  func.return %log : !graph.tensor<f32[n, 1]>
+}

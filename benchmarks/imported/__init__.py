@@ -1,0 +1,1 @@
+"""Published models through the ONNX importer: `python -m benchmarks.imported`."""
