@@ -3,6 +3,7 @@
 from fusec.compiler.onnx.node import OPERATORS
 from fusec.compiler.onnx.operators import (
     blocks,
+    determinant,
     elementwise,
     indexing,
     norms,
@@ -22,6 +23,7 @@ from fusec.compiler.onnx.operators import (
 __all__ = [
     "OPERATORS",
     "blocks",
+    "determinant",
     "elementwise",
     "indexing",
     "norms",

@@ -74,7 +74,8 @@ def max_unpool(
     space = [(n - 1) * stride + size - low - high for n, size, stride, low, high in geometry]
     zeros = elementwise.full(x.builder, output_shape or (*x.shape[:2], *space), 0, x.dtype)
     indices = views.conform(indices, x.shape, f"the indices {indices} do not fit {x}")
-    return views.reshaped(indexing.scatter(*map(views.flatten, (zeros, indices, x))), zeros.shape)
+    flat = indexing.scatter(views.flatten(zeros), views.flatten(indices), views.flatten(x))
+    return views.reshaped(flat, zeros.shape)
 
 
 @operator("AveragePool")

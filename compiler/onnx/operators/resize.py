@@ -149,7 +149,7 @@ def _in_order(plan: Sequence[Stretch]) -> list[Stretch]:
 
 def _resized(x: Value, axis: Stretch, transform: str, method: _Filter | str) -> Value:
     slope, offset, unit = _LINES[transform](axis.old, axis.new, axis.up, axis.down)
-    if isinstance(method, str):
+    if isinstance(method, str) and axis.new != 0:
         if axis.inexact and transform in _CENTRES:
             # Where 0.6 would tie, the rounding of the division picks the neighbour, as in runtimes.
             centres = add(arange(x.builder, axis.new, dtype=DType.F32), _CENTRES[transform])

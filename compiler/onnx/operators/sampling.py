@@ -9,7 +9,7 @@ from fusec.compiler.builder import contractions, indexing, reductions, views, wi
 from fusec.compiler.builder.core import Value, ensure, shape_text
 from fusec.compiler.builder.elementwise import apply, arange, cast, widen
 from fusec.compiler.onnx.errors import supported
-from fusec.compiler.onnx.node import Ints, Node, operator
+from fusec.compiler.onnx.node import Ints, Node, Sizes, operator
 from fusec.compiler.onnx.operators.arithmetic import (
     add,
     between,
@@ -17,6 +17,7 @@ from fusec.compiler.onnx.operators.arithmetic import (
     cubic,
     div,
     mul,
+    ramp,
     sub,
     tent,
     trailed,
@@ -97,8 +98,6 @@ def grid_sample(
         span = extent - align_corners
         place = mul(add(indexing.take(grid, rank - 1 - axis, -1), 1), span)
         place = mul(place if align_corners else sub(place, 1), 0.5)
-        if padding_mode == "reflection":
-            place = _reflected(place, span, align_corners)
         found = _taps(place, mode)
         if padding_mode == "reflection":
             found = [_Tap(_reflected(at, span, align_corners), weight) for at, weight in found]
@@ -115,6 +114,20 @@ def _reflected(place: Value, span: Index, align_corners: bool) -> Value:
     margin = 0 if align_corners else 0.5
     phase = apply("mod", apply("abs", add(place, margin)), index.maximum(2 * span, 1))
     return sub(apply("minimum", phase, sub(2 * span, phase)), margin)
+
+
+@operator("AffineGrid")
+def affine_grid(theta: Value, size: Sizes, *, align_corners: bool = False) -> Value:
+    """ONNX's body for this squeezes the batch, which would set a batch of one apart."""
+    rank = len(size) - 2
+    theta = views.conform(theta, (size[0], rank, rank + 1), f"{theta} does not fit the size")
+    matrix = views.reshaped(widen(theta), (size[0], *[1] * rank, rank, rank + 1))
+    grid = indexing.take(matrix, rank, -1)
+    for axis, extent in enumerate(views.checked_shape(theta.builder, size[2:])):
+        places = cast(ramp(theta.builder, extent, 2, 1 - extent), matrix.dtype)
+        places = trailed(div(places, index.maximum(extent - align_corners, 1)), rank - axis)
+        grid = add(grid, mul(indexing.take(matrix, rank - 1 - axis, -1), places))
+    return cast(grid, theta.dtype)
 
 
 @operator("RoiAlign")

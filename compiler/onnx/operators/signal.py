@@ -13,7 +13,7 @@ from fusec.compiler.onnx.node import Node, operator
 from fusec.compiler.onnx.operators.arithmetic import add, div, mul, ramp, sub, trailed, where
 from fusec.dialects import scalar
 from fusec.dialects.graph import replaced
-from fusec.dialects.index import Index
+from fusec.dialects.index import Index, Shape
 from fusec.dtypes import DType
 
 MAX_LENGTH = 4096
@@ -27,9 +27,7 @@ def _parts(x: Value) -> int:
     return fixed(x.shape[-1])
 
 
-def _matrix(
-    node: Node, length: Index, shape: tuple[Index, int, Index, int], sign: int, dtype: DType
-) -> Value:
+def _matrix(node: Node, length: Index, shape: Shape, sign: int, dtype: DType) -> Value:
     """`exp(sign * 2 pi i * n * k / length)`, as a real matrix [n, part, k, part]."""
     builder, (rows, parts_in, columns, parts_out) = node.builder, shape
     past = f"a length of {length} is past the limit of {MAX_LENGTH}"

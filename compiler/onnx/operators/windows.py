@@ -72,7 +72,7 @@ def conv_transpose(
     extras = output_padding or (0,) * rank
     ensure(min(extras) >= 0, "output_padding is negative")
     if output_shape or auto_pad.startswith("SAME"):
-        sides = []
+        sides.clear()
         goals = output_shape[-rank:] or [n * s for n, s in zip(x.shape[2:], strides, strict=True)]
         geometry = zip(x.shape[2:], w.shape[2:], strides, dilations, extras, goals, strict=True)
         for extent, size, stride, dilation, extra, goal in geometry:
