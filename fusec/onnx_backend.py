@@ -11,7 +11,7 @@ from inspect import signature
 from typing import Any, cast
 
 import numpy as np
-from onnx import ModelProto, NodeProto, defs, helper
+from onnx import ModelProto, NodeProto, defs, helper, shape_inference
 from onnx.backend import base
 
 from fusec import api
@@ -97,7 +97,7 @@ class Backend(base.Backend):
             helper.make_graph([node], node.op_type, declared, outputs),
             opset_imports=[helper.make_opsetid(node.domain, version)],
         )
-        return cls.prepare(model, device, **kwargs).run(arrays)
+        return cls.prepare(shape_inference.infer_shapes(model), device, **kwargs).run(arrays)
 
 
 is_compatible = Backend.is_compatible

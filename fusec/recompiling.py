@@ -3,12 +3,15 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
 from fusec import pipeline
 from fusec.compiler import onnx
+from fusec.compiler.weights import WeightSource, open_weights
 from fusec.dtypes import Array
+from fusec.errors import FusecError
 from fusec.runtime.arguments import CpuArray, DeviceArray
 from fusec.runtime.executable import Executable, Runner, Signature, runner_for
 from fusec.runtime.gpu.arrays import GpuArray
@@ -22,16 +25,28 @@ MOST_VARIANTS = 16
 
 
 def executable(model: onnx.Model, options: pipeline.Options) -> Executable:
+    options = replace(options, weights=_own_copy(options.weights))
     general = _compile(model, options)
+    variants = Variants(model.released(), options)
     if isinstance(general, onnx.Undecided):
-        variants = Variants(model, options)
-        outputs = [as_argument(each, options.dims or {}) for each in model.outputs.values()]
+        try:
+            outputs = [as_argument(each, options.dims or {}) for each in model.outputs.values()]
+        except FusecError:
+            raise FusecError(f"{model.label} does not declare the type of each output") from None
         signature = Signature(model.name, options.target, variants.inputs, outputs)
-        return Executable.around(_Recompiler(variants, options, general), signature)
-    signature = Signature.of(general.plan)
-    if any(set(each.dims) - set(options.dims or ()) for each in model.inputs.values()):
-        general = _Recompiler(Variants(model, options), options, general)
-    return Executable.around(general, signature)
+    else:
+        signature = Signature.of(general.plan)
+        if not any(isinstance(extent, str) for each in variants.inputs for extent in each.shape):
+            return Executable.around(general, signature)
+    return Executable.around(_Recompiler(variants, options, general), signature)
+
+
+def _own_copy(source: WeightSource | None) -> dict[str, Array] | None:
+    """A later compilation must see the weights that the first one did."""
+    if source is None:
+        return None
+    weights = open_weights(source)
+    return {name: weights.load(name).copy() for name in weights.names}
 
 
 def _compile(model: onnx.Model, options: pipeline.Options) -> Runner | onnx.Undecided:

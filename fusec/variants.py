@@ -9,6 +9,7 @@ import numpy as np
 from fusec import pipeline
 from fusec.compiler import onnx
 from fusec.compiler.onnx.signature import Declared
+from fusec.compiler.weights import open_weights
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import arguments
@@ -40,8 +41,8 @@ class Variants:
     """
 
     def __init__(self, model: onnx.Model, options: pipeline.Options) -> None:
-        self.model, self.options = model, options
-        constants = onnx.given_constants(model, options.weights)
+        self._model = model
+        constants = open_weights(options.weights or {}).names
         self._declared = [each for name, each in model.inputs.items() if name not in constants]
         self.inputs = tuple(as_argument(x, options.dims or {}) for x in self._declared)
 
@@ -108,7 +109,7 @@ class Variants:
             if declared.name in inputs:
                 arrays[declared.name] = _setting(argument, value)
         key = tuple(extents.items()), tuple((name, x.tobytes()) for name, x in arrays.items())
-        return key, replace(self.model, shapes=extents, values=arrays)
+        return key, replace(self._model, shapes=extents, values=arrays)
 
 
 def _setting(argument: Argument, value: object) -> Array:

@@ -2,6 +2,6 @@
 
 from fusec.compiler.onnx.errors import Undecided
 from fusec.compiler.onnx.model import Model, from_proto, read
-from fusec.compiler.onnx.whole import build, given_constants
+from fusec.compiler.onnx.whole import build
 
-__all__ = ["Model", "Undecided", "build", "from_proto", "given_constants", "read"]
+__all__ = ["Model", "Undecided", "build", "from_proto", "read"]

@@ -1,7 +1,7 @@
 """A model as it is read: its nodes, its tensors as arrays, and its declared inputs and outputs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -33,7 +33,10 @@ class Model:
     """For messages."""
     graph: GraphProto
     """Without its initializers."""
-    initializers: Mapping[str, Array]
+    inputs: Mapping[str, Declared]
+    """One that has an initializer is a weight, and not among these."""
+    initializers: Mapping[str, Array] | None
+    """None once they are released."""
     opsets: Opsets
     functions: Mapping[FunctionKey, FunctionProto]
     reader: TensorReader
@@ -47,14 +50,19 @@ class Model:
         return text(self.graph.name) or "model"
 
     @cached_property
-    def inputs(self) -> dict[str, Declared]:
-        """An input that has an initializer is a weight."""
-        declared = declarations(self.graph.input)
-        return {name: each for name, each in declared.items() if name not in self.initializers}
-
-    @cached_property
     def outputs(self) -> dict[str, Declared]:
         return declarations(self.graph.output)
+
+    def released(self) -> "Model":
+        """Without the weights that its file holds, for a model that may never be built again."""
+        return replace(self, initializers=None) if self.reader.model_path else self
+
+    def constants(self) -> Mapping[str, Array]:
+        self.reader.check_unchanged()
+        if self.initializers is not None:
+            return self.initializers
+        proto = ModelProto.FromString(self.reader.model_file().tobytes())
+        return initializers_of(proto.graph, self.reader)
 
     def named_files(self) -> set[Path]:
         return self.reader.files
@@ -106,7 +114,8 @@ def from_proto(proto: ModelProto, path: Path | None = None) -> Model:
         for each in ModelProto(functions=proto.functions).functions
     }
     _check_expansion(label, light, functions)
-    return Model(label, light, initializers, opsets, functions, reader)
+    inputs = {name: x for name, x in declarations(light.input).items() if name not in initializers}
+    return Model(label, light, inputs, initializers, opsets, functions, reader)
 
 
 def function_key(node: NodeProto) -> FunctionKey:

@@ -44,9 +44,15 @@ class TensorReader:
     """Gives the data of a model's tensors. External data is mapped, and not read."""
 
     def __init__(self, model_path: Path | None) -> None:
-        self._model_path = model_path
+        self.model_path = model_path
         self._mapped: dict[Path, Array] = {}
         self._stamps: dict[Path, tuple[int, int, int]] = {}
+        if model_path:
+            self._map(model_path)  # A mapping costs no memory, and outlives the file's name.
+
+    def model_file(self) -> Array:
+        assert self.model_path
+        return self._map(self.model_path)
 
     @property
     def files(self) -> set[Path]:
@@ -89,21 +95,23 @@ class TensorReader:
         start, size = int(entries.get("offset") or 0), math.prod(shape) * dtype.itemsize
         if start < 0 or int(entries.get("length") or size) not in (0, size):
             raise ValueError(f"its offset and length do not fit its shape {list(shape)}")
-        data = self._map(path, name)[start : start + size]
+        if path not in self._mapped and not path.is_file():
+            raise FusecError(f"the external data of '{name}' is missing: there is no file {path}")
+        data = self._map(path)[start : start + size]
         if len(data) < size:
             raise FusecError(f"{path} is truncated: it ends before the data of '{name}' does")
         return data.view(dtype).reshape(shape)
 
     def _confined(self, location: str, name: str) -> Path:
-        if self._model_path is None:
+        if self.model_path is None:
             raise FusecError(
                 f"the data of '{name}' is in the external file '{location}', which is not loaded; "
                 "give fusec the model's path"
             )
-        folder = self._model_path.parent
+        folder = self.model_path.parent
         path = Path(os.path.realpath(folder / location))
         # A download cache links both files into another folder, which is then the model's own.
-        homes = Path(os.path.realpath(folder)), Path(os.path.realpath(self._model_path)).parent
+        homes = Path(os.path.realpath(folder)), Path(os.path.realpath(self.model_path)).parent
         inside = Path(os.path.abspath(folder / location)).is_relative_to(os.path.abspath(folder))
         if os.path.isabs(location) or not inside or not any(map(path.is_relative_to, homes)):
             raise FusecError(
@@ -111,12 +119,8 @@ class TensorReader:
             )
         return folder / location
 
-    def _map(self, path: Path, name: str) -> Array:
+    def _map(self, path: Path) -> Array:
         if path not in self._mapped:
-            if not path.is_file():
-                raise FusecError(
-                    f"the external data of '{name}' is missing: there is no file {path}"
-                )
             try:
                 self._stamps[path] = _stamp(path)
                 empty = not path.stat().st_size

@@ -32,8 +32,7 @@ def build(
     `dims` fixes named dimensions. `weights` replaces initializers, and makes inputs constant.
     Raises `Undecided` if the graph depends on more than is fixed.
     """
-    model.reader.check_unchanged()
-    constants = {**model.initializers, **given_constants(model, weights)}
+    constants = _with_given(model, model.constants(), weights)
     names = list(dict.fromkeys(dim for each in model.inputs.values() for dim in each.dims))
     for name in dims or ():
         if name not in names:
@@ -58,10 +57,12 @@ def build(
     raise _undecided(model, attempt.problems)
 
 
-def given_constants(model: Model, source: WeightSource | None) -> dict[str, Array]:
+def _with_given(
+    model: Model, initializers: Mapping[str, Array], source: WeightSource | None
+) -> Mapping[str, Array]:
     if source is None:
-        return {}
-    weights, known = open_weights(source), [*model.initializers, *model.inputs]
+        return initializers
+    weights, known = open_weights(source), [*initializers, *model.inputs]
     for name in weights.names:
         if name not in known:
             raise FusecError(
@@ -70,7 +71,7 @@ def given_constants(model: Model, source: WeightSource | None) -> dict[str, Arra
             )
     arrays = {name: weights.load(name) for name in weights.names}
     for name, array in arrays.items():
-        old = model.initializers.get(name)
+        old = initializers.get(name)
         dtype = model.inputs[name].dtype.numpy if old is None else old.dtype
         shape = model.inputs[name].shape if old is None else old.shape
         shape = array.shape if shape is None else shape
@@ -81,7 +82,7 @@ def given_constants(model: Model, source: WeightSource | None) -> dict[str, Arra
                 f"'{name}' in {weights.description} is {array.dtype}{list(array.shape)}, "
                 f"but {model.label} needs {dtype}[{', '.join(map(str, shape))}]"
             )
-    return arrays
+    return {**initializers, **arrays}
 
 
 @dataclass

@@ -28,6 +28,8 @@ def test_run_model_and_run_node():
     assert_matches(onnx_backend.run_model(MODEL, [X]).low, -X)
     node = helper.make_node("Clip", ["x", "", "top"], ["y"])
     assert_matches(onnx_backend.run_node(node, [X, np.float32(0)])[0], np.minimum(X, 0))
+    reshape = helper.make_node("Reshape", ["x", "to"], ["y"])
+    assert_matches(onnx_backend.run_node(reshape, [X, np.array([-1])])[0], X.ravel())
     old = helper.make_node("Unsqueeze", ["x"], ["y"], axes=[0])
     assert_matches(onnx_backend.run_node(old, {"x": X}, opset_version=11)[0], X[None])
 

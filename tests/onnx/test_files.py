@@ -53,6 +53,16 @@ def test_a_proto_is_left_as_it_is_and_may_then_change():
     assert_matches(executable(X[0], X[1, :1]), (X[0] + X[1, 0]) * 2)  # This compiles again.
 
 
+def test_a_later_compilation_needs_neither_the_file_nor_the_arrays_given(tmp_path):
+    text = "g (float[n] x, float[m] y) => (float[n] z) { s = Sum(x, y, b) z = Mul(s, w) }"
+    onnx.save(model(text, w=2.0, b=0.0), tmp_path / "model.onnx")
+    b = np.array(1, np.float32)
+    executable = fusec.compile(tmp_path / "model.onnx", weights={"b": b})
+    (tmp_path / "model.onnx").unlink()
+    b[...] = 9
+    assert_matches(executable(X[0], X[1, :1]), (X[0] + X[1, 0] + 1) * 2)
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
