@@ -220,6 +220,8 @@ def check_shape(shape: Sequence[Index], element_bytes: int = 1) -> None:
 @lru_cache(maxsize=1024)
 def _checked_type(dtype: DType, shape: Shape) -> TensorType:
     check_shape(shape, dtype.bytes)
+    negative = any(isinstance(extent, int) and extent < 0 for extent in shape)
+    ensure(not negative, f"the shape {shape_text(shape)} has a negative extent")
     return TensorType(Tensor(dtype, shape))
 
 

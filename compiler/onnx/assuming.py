@@ -1,7 +1,8 @@
 """A builder for graphs whose dimensions' names promise little."""
 
 from collections.abc import Hashable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
+from random import Random
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -17,6 +18,9 @@ from fusec.dtypes import Array, DType
 
 SMALL = 64
 """The most elements of a tensor that holds a shape, axes or the like."""
+_SIZES = (*range(17), 0, 1, 31, 63, 127, 200, 1023, 2**20 + 1)
+_LONG = 150
+"""Characters of a size, written out."""
 
 
 class AssumingBuilder(Builder):
@@ -81,6 +85,40 @@ class AssumingBuilder(Builder):
             key = f"{name}#{len(self.weights)}" if key == name else key + "'"
         return self.weight(key, lambda: array)
 
+    def decide(self, nonnegative: Index) -> bool:
+        """Whether `nonnegative >= 0`. An open question is answered as for typical sizes."""
+        return self._choose(nonnegative, -1 - nonnegative)
+
+    def minimum(self, left: Index, right: Index) -> Index:
+        if self._keeps_open(right - left):
+            return super().minimum(left, right)
+        return left if self._choose(right - left, left - right) else right
+
+    def maximum(self, left: Index, right: Index) -> Index:
+        if self._keeps_open(right - left):
+            return super().maximum(left, right)
+        return right if self._choose(right - left, left - right) else left
+
+    def _keeps_open(self, gap: Index) -> bool:
+        """A clamp repeats its operands, so sizes would double in length from layer to layer.
+
+        One is left out if its sides never seem to cross, or if they are long already.
+        """
+        if self.proves(gap) or self.proves(-gap):
+            return True
+        return len(str(gap)) <= _LONG and min(_samples(gap)) < 0 < max(_samples(gap))
+
+    def _choose(self, first: Index, second: Index) -> bool:
+        """Requires one of two sizes not to be negative, and tells whether that is the first."""
+        if self.proves(first) or self.proves(second):
+            return self.proves(first)
+        scores = [
+            (index.estimate(x) >= 0, sum(n >= 0 for n in _samples(x))) for x in (first, second)
+        ]
+        assumed = first if scores[0] >= scores[1] else second
+        self.require(assumed, f"it was compiled for sizes where {assumed} >= 0")
+        return assumed is first
+
     def require_equal(self, left: Index, right: Index, problem: str) -> None:
         if left != right:
             self._solve(left, right)
@@ -102,6 +140,15 @@ class AssumingBuilder(Builder):
         if options:
             dim, other = max(options, key=lambda option: self._age[option[0]])
             self.solved = with_solution(self.solved, {dim: other})
+
+
+@lru_cache(maxsize=1024)
+def _samples(size: Index) -> list[int]:
+    """Its values as each named dimension goes through `_SIZES`, in an order of its own."""
+    names = sorted(dim.name for dim in index.symbols(size))
+    columns = [Random(seed).sample(_SIZES, len(_SIZES)) for seed in range(len(names))]
+    rows = zip(*columns, strict=True)
+    return [index.evaluate(size, dict(zip(names, row, strict=True))) for row in rows]
 
 
 def with_solution(solved: Mapping[Dim, Index], more: Mapping[Dim, Index]) -> dict[Dim, Index]:

@@ -3,12 +3,13 @@
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import isfinite
+from math import isfinite, lcm
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from fusec.compiler.builder.core import Builder, checked_size
+from fusec.compiler.builder.core import checked_size
+from fusec.compiler.onnx.assuming import AssumingBuilder
 from fusec.dialects import index, scalar
 from fusec.dialects.index import Expr, Index
 from fusec.dtypes import DType, Number
@@ -62,7 +63,7 @@ def opaque(elements: Iterable[Element]) -> Opaque:
 class Algebra:
     """With `assume`, an open question is answered as for typical sizes, and then required."""
 
-    def __init__(self, builder: Builder, *, assume: bool) -> None:
+    def __init__(self, builder: AssumingBuilder, *, assume: bool) -> None:
         self._builder, self._assume = builder, assume
 
     def apply(self, name: str, dtypes: Iterable[DType], *operands: Element) -> Element:
@@ -93,8 +94,9 @@ class Algebra:
         elif goal in (DType.I32, DType.I64):
             if isinstance(element, Expr):
                 result = element
-            elif element.bottom == 1 or self._holds(element.top):
-                result = element.top // element.bottom
+            else:
+                up = element.bottom > 1 and not self._builder.decide(element.top)
+                result = (element.top + up * (element.bottom - 1)) // element.bottom
         return opaque([element]) if result is None else self._fitted(result, goal)
 
     def _fitted(self, element: Element, dtype: DType) -> Element:
@@ -105,16 +107,8 @@ class Algebra:
         return element
 
     def _holds(self, nonnegative: Index) -> bool | None:
-        if self._builder.proves(nonnegative):
-            return True
-        if self._builder.proves(-1 - nonnegative):
-            return False
-        if not self._assume:
-            return None
-        typical = index.estimate(nonnegative) >= 0
-        assumed = nonnegative if typical else -1 - nonnegative
-        self._builder.require(assumed, f"it was compiled for sizes where {assumed} >= 0")
-        return typical
+        settled = self._builder.proves(nonnegative) or self._builder.proves(-1 - nonnegative)
+        return self._builder.decide(nonnegative) if settled or self._assume else None
 
     def _on_sizes(self, name: str, *operands: Any) -> Element | None:
         left: Index = operands[0]
@@ -122,9 +116,11 @@ class Algebra:
         match name:
             case _ if name in _POLYNOMIAL:
                 return _POLYNOMIAL[name](*operands)
-            case "floordiv" | "mod" if right != 0 and (
-                isinstance(right, int) or self._holds(right)
-            ):
+            case "floordiv" | "mod" if right != 0:
+                if (positive := self._holds(right)) is None:
+                    return None
+                if not positive:
+                    return -left // -right if name == "floordiv" else -(-left % -right)
                 return left // right if name == "floordiv" else left % right
             case "minimum" | "maximum":
                 if endless := [x for x in (left, right) if isinstance(x, int) and x >= ENDLESS]:
@@ -133,7 +129,7 @@ class Algebra:
             case "abs":
                 return self._builder.maximum(left, -left)
             case "sign":
-                return 1 if self._holds(left - 1) else None
+                return 1 if self._holds(left - 1) else -1 if self._holds(-1 - left) else None
             case "eq" | "ne":
                 gap = left - right
                 if isinstance(gap, Expr) and index.estimate(gap) == 0:
@@ -154,22 +150,32 @@ class Algebra:
             return None
         # A quotient by a power of two is exact, and any other has been rounded.
         exact = not any(each.bottom & (each.bottom - 1) for each in (first, last))
+        common = lcm(first.bottom, last.bottom)
+        tops = [each.top * (common // each.bottom) for each in (first, last)]
         match name:
+            case "neg" | "abs":
+                return self._ratio(self._on_sizes(name, first.top), first.bottom)
+            case "minimum" | "maximum" if exact or 1 in (first.bottom, last.bottom):
+                return self._ratio(self._on_sizes(name, *tops), common)
+            case "eq" | "ne" | "ge" | "gt" | "le" | "lt" if exact:
+                return self._on_sizes(name, *tops)
+            case "round" if first.bottom == 1:
+                return first
             case "floor":
                 return self._ratio(first.top // first.bottom, 1)
             case "ceil":
                 return self._ratio(index.ceil_div(first.top, first.bottom), 1)
             case "add" | "sub" if exact or 1 in (first.bottom, last.bottom):
-                top = _POLYNOMIAL[name](first.top * last.bottom, last.top * first.bottom)
-                return self._ratio(top, first.bottom * last.bottom)
+                return self._ratio(_POLYNOMIAL[name](*tops), common)
             case "mul" if exact:
                 return self._ratio(first.top * last.top, first.bottom * last.bottom)
-            case "div" if exact and isinstance(last.top, int) and last.top > 0:
-                return self._ratio(first.top * last.bottom, first.bottom * last.top)
+            case "div" if exact and isinstance(last.top, int) and last.top != 0:
+                sign = 1 if last.top > 0 else -1
+                return self._ratio(sign * first.top * last.bottom, sign * first.bottom * last.top)
             case _:
                 return None
 
-    def _ratio(self, top: Index, bottom: int) -> Element | None:
+    def _ratio(self, top: Any, bottom: int) -> Element | None:
         if isinstance(top, int):
             return None if top % bottom or abs(top) > _EXACT_IN_F32 else float(top // bottom)
         if not self._assume or index.estimate(top) > _EXACT_IN_F32:

@@ -27,6 +27,7 @@ def gather(node: Node, x: Value, indices: Value, *, axis: int = 0) -> Value:
     if (position := node.number(indices)) is None:
         return indexing.take(x, indices, axis)
     ensure(indices.dtype.is_integer, f"indices must be integers, not {indices}")
+    node.builder.decide(position)  # Which end it counts from.
     return views.reshaped(indexing.take(x, position, axis), replaced(x.shape, axis, *indices.shape))
 
 

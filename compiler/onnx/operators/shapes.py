@@ -31,6 +31,10 @@ def positions(x: Value, axes: Ints) -> list[int]:
 def reshape(x: Value, shape: Sizes, *, allowzero: bool = False) -> Value:
     copies = [axis for axis, extent in enumerate(shape) if extent == 0 and not allowzero]
     ensure(max(copies, default=-1) < x.rank, f"{x} has no extent for a 0 in {shape_text(shape)}")
+    for have, extent in zip(x.shape, shape, strict=False):
+        if isinstance(extent, Expr) and extent != have and not allowzero:
+            problem = f"{extent} is 0, which stands for an extent of {x}"
+            x.builder.require(extent - index.minimum(have, 1), problem)
     return views.reshape(
         x, [x.shape[axis] if axis in copies else n for axis, n in enumerate(shape)]
     )
@@ -109,7 +113,7 @@ def split(
 
 @operator("Slice")
 def slice_(
-    x: Value, starts: Sizes, ends: Sizes, axes: Ints | None = None, steps: Ints = ()
+    node: Node, x: Value, starts: Sizes, ends: Sizes, axes: Ints | None = None, steps: Ints = ()
 ) -> Value:
     axes = tuple(range(len(starts))) if axes is None else axes
     items = [Slice()] * x.rank
@@ -117,7 +121,8 @@ def slice_(
     for axis, start, end, step in zip(positions(x, axes), starts, ends, steps, strict=True):
         extent = x.shape[axis]
         first, last = _bound(x, extent, start), _bound(x, extent, end)
-        if step < 0 and x.builder.proves(-1 - first):
+        from_the_end, _ = (not node.builder.decide(bound) for bound in (first, last))
+        if step < 0 and from_the_end:
             first = x.builder.maximum(first + extent, 0)  # NumPy would give nothing.
         if first == (0 if step > 0 else extent):
             first = None

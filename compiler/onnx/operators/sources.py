@@ -105,6 +105,7 @@ def _whole(number: Index | float) -> Index | None:
 
 @operator("OneHot")
 def one_hot(indices: Value, depth: Index, values: Value, *, axis: int = -1) -> Value:
+    indices.builder.require(depth, f"the depth {depth} is negative")
     chosen = views.expand_dims(cast(indices, DType.I64), axis)
     chosen = apply("where", apply("lt", chosen, 0), apply("add", chosen, depth), chosen)
     trailing = chosen.rank - 1 - chosen.axis(axis)
