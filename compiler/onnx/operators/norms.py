@@ -26,6 +26,8 @@ def softmax(node: Node, x: Value, *, axis: int | None = None) -> Value:
     """Before opset 13, the axis and all those after it count as one."""
     merges = node.version < 13
     axis = x.axis((1 if merges else -1) if axis is None else axis)
+    if x.tensor.size == 0:
+        return x
     rows = views.flatten(x, axis) if merges else x
     if node.op_type == "Hardmax":
         extent, best = rows.shape[axis], reductions.arg_extreme("max", rows, axis, keepdims=True)
@@ -88,7 +90,14 @@ def batch_norm(
     supported(training_mode or node.output_count == 1, "training is supported from opset 14")
     wide = widen(x) if x.rank > 1 else views.reshape(widen(x), (-1, 1))
     wide = wide if spatial else views.flatten(wide, 1)
-    statistics = [cast(views.flatten(each), wide.dtype) for each in (mean, var)]
+    scale, bias, *statistics = (
+        views.conform(
+            cast(views.flatten(each), wide.dtype),
+            wide.shape[1:2],
+            f"{each} does not fit the channels of {x}",
+        )
+        for each in (scale, bias, mean, var)
+    )
     running: list[Value] = []
     if training_mode:
         axes = (0, *range(2, wide.rank))
@@ -101,8 +110,11 @@ def batch_norm(
             for old, new in zip(statistics, seen, strict=True)
         ]
         statistics = seen
-    parameters = (cast(views.flatten(each), wide.dtype) for each in (scale, bias))
-    y = node.call("batch_norm", wide, *parameters, *statistics, epsilon)
+    gain = apply("mul", scale, node.call("rsqrt", apply("add", statistics[1], epsilon)))
+    # The mean goes first. Merged into the bias, a large one would cancel the digits of `x`.
+    y = wide
+    for name, parameter in (("sub", statistics[0]), ("mul", gain), ("add", bias)):
+        y = apply(name, y, views.reshaped(parameter, (wide.shape[1], *[1] * (wide.rank - 2))))
     return [cast(views.reshaped(y, x.shape), x.dtype), *running]
 
 

@@ -17,6 +17,7 @@ from fusec.dtypes import DType
 
 def _mean(x: Value, axes: Ints, keepdims: bool) -> Value:
     count = index.product(x.shape[axis] for axis in axes)
+    x = cast(x, DType.I64) if x.dtype.is_integer and x.dtype.bytes < 8 else x  # Room for the sum.
     return divide(
         reduce("sum", x, axes, keepdims), elementwise.as_tensor(x.builder, count, x.dtype)
     )
