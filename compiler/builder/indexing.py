@@ -25,7 +25,7 @@ Subscript: TypeAlias = int | Expr | Value | Slice | EllipsisType | None
 
 def _from_the_end(builder: Builder, position: Index) -> bool:
     """Whether a position is negative. One that depends on named dimensions may not change sign."""
-    if position != 0 and builder.proves(-position):
+    if builder.proves(-position) and not builder.proves(position):
         builder.require(-1 - position, f"the position {position} counts from the end, but is 0")
         return True
     builder.require(position, f"the position {position} counts from the start, but is negative")

@@ -126,6 +126,8 @@ class Algebra:
                 if endless := [x for x in (left, right) if isinstance(x, int) and x >= ENDLESS]:
                     return endless[0] if name == "maximum" else right if left in endless else left
                 return getattr(self._builder, name)(left, right)
+            case "pow" if isinstance(right, int) and 0 <= right <= 4:
+                return index.product([left] * right)
             case "abs":
                 return self._builder.maximum(left, -left)
             case "sign":

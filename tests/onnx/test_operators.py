@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fusec import FusecError
 from tests.onnx.text_models import Compiled, model
 
 
@@ -88,3 +89,10 @@ def test_division_at_the_ends_of_a_type(type):
 def test_an_empty_axis(operator):
     graph = Compiled(model(f"g (float[3,n] x) => (float[3,n] y) {{ y = {operator}(x) }}"))
     graph.check([np.zeros((3, 0))], [np.zeros((3, 0))])
+
+
+def test_argmax_of_no_lines():
+    graph = Compiled(model("g (float[a,b] x) => (int64[1,b] y) { y = ArgMax(x) }"))
+    graph.check([np.zeros((0, 0))], [np.zeros((1, 0))])
+    with pytest.raises(FusecError, match="is empty"):
+        graph(np.zeros((0, 2)))

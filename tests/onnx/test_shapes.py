@@ -47,6 +47,11 @@ SYMBOLIC = {
         lambda x: x[2 - len(x) :],
     ),
     "a position that is usually negative": ("k = Sub(one, n) y = Gather(x, k)", lambda x: x[1:2]),
+    "a position that is usually 0": (
+        "m = Min(n, two) k = Sub(m, two) y = Gather(x, k)",
+        lambda x: x[:1],
+    ),
+    "a power": ("k = Pow(n, two) y = Expand(c, k)", lambda x: np.full(len(x) ** 2, 3)),
     "backwards": (
         "k = Neg(end) by = Neg(two) y = Slice(x, back, k, zero, by)",
         lambda x: x[::-2],
@@ -121,6 +126,12 @@ def test_a_size_of_zero_in_a_reshape_copies_an_extent():
     for rows, shape in [(3, (5, 3)), (0, (0, 5))]:
         x = normal(rows, 5)
         graph.check([x], [x.reshape(shape)])
+
+
+@pytest.mark.parametrize("seq", ["seq", "0"])
+def test_heads_merge_in_an_empty_sequence(seq):
+    graph = compiled(f"float[2, {seq}, 3, 4] x", "y = Reshape(x, shape)", shape=[0, 0, -1])
+    graph.check([normal(2, 0, 3, 4)], [normal(2, 0, 12)])
 
 
 def test_a_backward_slice_from_before_the_start_takes_the_first_element():

@@ -11,6 +11,7 @@ from fusec.compiler.onnx.node import Ints, Node, operator
 from fusec.compiler.onnx.operators.elementwise import divide
 from fusec.compiler.onnx.operators.shapes import positions, reversed_along
 from fusec.dialects import index, scalar
+from fusec.dialects.graph import replaced
 from fusec.dialects.index import Index
 from fusec.dtypes import DType
 
@@ -64,6 +65,9 @@ def arg_extreme(
     node: Node, x: Value, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
 ) -> Value:
     kind, axis = node.op_type.removeprefix("Arg").lower(), x.axis(axis)
+    if 0 in replaced(x.shape, axis):  # With no line to search, the axis may be empty too.
+        shape = replaced(x.shape, axis, *[1] * keepdims)
+        return elementwise.full(x.builder, shape, 0, DType.I64)
     if not select_last_index:
         return reductions.arg_extreme(kind, x, axis, keepdims)
     from_the_end = reductions.arg_extreme(kind, reversed_along(x, axis), axis, keepdims)

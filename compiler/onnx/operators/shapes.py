@@ -35,9 +35,12 @@ def reshape(x: Value, shape: Sizes, *, allowzero: bool = False) -> Value:
         if isinstance(extent, Expr) and extent != have and not allowzero:
             problem = f"{extent} is 0, which stands for an extent of {x}"
             x.builder.require(extent - index.minimum(have, 1), problem)
-    return views.reshape(
-        x, [x.shape[axis] if axis in copies else n for axis, n in enumerate(shape)]
-    )
+    extents = [x.shape[axis] if axis in copies else n for axis, n in enumerate(shape)]
+    if -1 in extents and 0 in extents and 0 in x.shape:
+        # Any extent would fit. ONNX Runtime takes the one that fits with the zeros left out.
+        have, asked = (index.product(filter(None, each)) for each in (x.shape, extents))
+        extents[extents.index(-1)] = have // -asked
+    return views.reshape(x, extents)
 
 
 @operator("Flatten")
