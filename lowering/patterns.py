@@ -30,6 +30,8 @@ def pattern_of(kernel: KernelOp) -> str:
     if isinstance(sweep := nests[0].body, term.Sweep):
         return sweep.kind
     if len(products) > 1 and reductions:
+        if any(map(_slides, reductions)):
+            return "convolution chain"
         return "attention" if len(products) == 2 else "matmul chain"
     if products:
         name = "convolution" if any(map(_slides, products)) else "matmul"

@@ -123,13 +123,7 @@ def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis
     return indexing.take_along_axis(x, views.broadcast_to(places, x.shape), time_axis)
 
 
-# These have a shape only where their selector is a constant.
-
-
-def _selector(node: Node, x: Item) -> Array:
-    constant = isinstance(x, Known) or not node.builder.inputs_behind[x.ssa]
-    supported(constant, "the shape of its result depends on data")
-    return node.context.demand(x, "selector", numbers=True)
+# The importer refuses these unless their selector is a constant.
 
 
 @operator("NonZero")
@@ -138,11 +132,11 @@ def non_zero(node: Node, x: Item) -> Item:
         maker = x.ssa.owner
         if isinstance(maker, graph.FullOp) and maker.value.data:  # Old exporters' `arange`.
             return views.expand_dims(arange(node.builder, x.shape[0]), 0)
-    return Known(np.argwhere(np.atleast_1d(_selector(node, x))).T.astype(np.int64))
+    return Known(
+        np.argwhere(np.atleast_1d(node.context.demand(x, "input", numbers=True))).T.astype(np.int64)
+    )
 
 
 @operator("Compress")
-def compress(node: Node, x: Value, condition: Item, *, axis: int | None = None) -> Value:
-    return indexing.take(
-        x, node.constant(np.flatnonzero(_selector(node, condition)), DType.I64), axis
-    )
+def compress(node: Node, x: Value, condition: Array, *, axis: int | None = None) -> Value:
+    return indexing.take(x, node.constant(np.flatnonzero(condition), DType.I64), axis)

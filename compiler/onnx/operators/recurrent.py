@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from fusec.compiler.builder import contractions, elementwise, indexing, views
 from fusec.compiler.builder.core import Value, ensure, shape_text
 from fusec.compiler.builder.elementwise import apply, cast, widen
@@ -176,17 +178,27 @@ def _unrolled(
 ) -> State:
     """Every hidden state, and then the last state. Past its length, a sequence gives zeros."""
     outputs: dict[int, Value] = {}
+    within = lengths and apply(
+        "gt", lengths, trailed(elementwise.arange(inputs.builder, len(times)), 2)
+    )
     for time in times:
-        new = step(indexing.take(inputs, time, 0), *state)
+        new = step(_at(inputs, time), *state)
         outputs[time] = new[0]
-        if lengths:
-            running = apply("gt", lengths, time)
+        if within:
+            running = _at(within, time)
             new = tuple(where(running, *pair) for pair in zip(new, state, strict=True))
             outputs[time] = where(running, new[0], 0)
         state = new
     if lengths:
         state = tuple(where(apply("gt", lengths, 0), each, 0) for each in state)
     return views.stack([outputs[time] for time in sorted(times)]), *state
+
+
+def _at(x: Value, time: int) -> Value:
+    """`x[time]`, with the position as data, so that every step can run the same kernels."""
+    # One position alone would be folded into the code.
+    both_ways = x.builder.constant(np.array([time, time - fixed(x.shape[0])]))
+    return indexing.take(indexing.take(x, both_ways, 0), 0, 0)
 
 
 def _activation(node: Node, name: str, pending: dict[str, list[float]]) -> Activation:
