@@ -21,7 +21,7 @@ SELECTORS = {"Compress": 1, "NonZero": 0}
 """These have a shape only where the input at this position is a constant."""
 
 _REASONS = {
-    "loops are not supported": "Loop Scan LinearAttention",
+    "loops are not supported": "LinearAttention LogCumSumExp Loop Scan",
     "sequences are not supported": "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty "
     "SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence",
     "optional values are not supported": "Optional",

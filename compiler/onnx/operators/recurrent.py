@@ -179,7 +179,9 @@ def _unrolled(
     """Every hidden state, and then the last state. Past its length, a sequence gives zeros."""
     outputs: dict[int, Value] = {}
     within = lengths and apply(
-        "gt", lengths, trailed(elementwise.arange(inputs.builder, len(times)), 2)
+        "gt",
+        lengths,
+        trailed(elementwise.arange(inputs.builder, len(times), dtype=lengths.dtype), 2),
     )
     for time in times:
         new = step(_at(inputs, time), *state)

@@ -5,7 +5,7 @@ import math
 from fusec.dtypes import DType
 from fusec.lowering.llvm.maths.coefficients import ERF, EXP, EXPM1, TANH
 from fusec.lowering.llvm.maths.floats import FORMATS, LN2_PARTS, polynomial
-from fusec.lowering.llvm.primitives import clamp, fma, where
+from fusec.lowering.llvm.primitives import clamp, copysign, fma, where
 from fusec.lowering.llvm.writer import Value
 
 _LN2 = math.log(2)
@@ -63,7 +63,12 @@ def erf(x: Value) -> Value:
     limit = {DType.F32: 5, DType.F64: 7}[x.dtype]
     x = clamp(x, -limit, limit)
     y = fma(x, polynomial(x * x, ERF), x)
-    return y / fma(y, y, 1).intrinsic("sqrt")
+    square = fma(y, y, 1)
+    root, sign = square.intrinsic("sqrt"), copysign(y.like(1), y)
+    # Near 1 it is 1 - 1 / (root^2 + root |y|), which rounds once. GELU needs those last bits.
+    far = abs(y) > 1
+    quotient = where(far, sign, y) / where(far, fma(root, abs(y), square), root)
+    return where(far, sign - quotient, quotient)
 
 
 def _nearest_multiple(x: Value, unit: float, bias: int) -> tuple[Value, Value]:
