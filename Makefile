@@ -16,7 +16,7 @@ test: $(VENV)/has-test
 test-races: $(VENV)/has-test
 	$(BIN)/pytest -n auto -m oclgrind
 
-# Downloads ResNet-18 and MiniLM from Hugging Face, and installs PyTorch to check them against.
+# Downloads models from Hugging Face, and installs PyTorch and ONNX Runtime to check them against.
 test-models: $(VENV)/has-test $(VENV)/has-examples $(VENV)/has-bench
 	$(BIN)/pytest -m models
 
