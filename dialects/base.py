@@ -1,9 +1,7 @@
 """The one assembly format of our simple operations, and source origins."""
 
 from collections.abc import Iterable, Sequence
-from string import punctuation
 from typing import Any, NamedTuple, Self, cast
-from urllib.parse import quote, unquote
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -23,8 +21,6 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from fusec.dialects.attributes import Plain, TensorType
-
-_PLAIN = punctuation.replace("%", " ")
 
 
 def check(condition: object, message: str) -> None:
@@ -122,9 +118,8 @@ class Origin(NamedTuple):
 
     @property
     def location(self) -> LocationAttr:
-        # xDSL cannot parse a location that is not ASCII.
-        name, file = (StringAttr(quote(text, _PLAIN)) for text in (self.name, self.file))
-        return NameLoc(name, FileLineColLoc(file, IntAttr(self.line), IntAttr(self.column)))
+        place = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(self.column))
+        return NameLoc(StringAttr(self.name), place)
 
 
 def _named_locations(location: Attribute) -> Sequence[NameLoc]:
@@ -135,10 +130,10 @@ def _named_locations(location: Attribute) -> Sequence[NameLoc]:
 
 
 def _origin(named: NameLoc) -> Origin:
-    name, place = unquote(named.desc.data), named.location
+    place = named.location
     if isinstance(place, FileLineColLoc):
-        return Origin(name, unquote(place.filename.data), place.line.data, place.column.data)
-    return Origin(name, "", 0, 0)
+        return Origin(named.desc.data, place.filename.data, place.line.data, place.column.data)
+    return Origin(named.desc.data, "", 0, 0)
 
 
 def origins(location: LocationAttr) -> list[Origin]:

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import prod
 from threading import Lock
 from typing import Any
 
@@ -13,15 +14,15 @@ from fusec.compiler.weights import WeightSource, open_weights
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime.arguments import CpuArray, DeviceArray
-from fusec.runtime.executable import Executable, Runner, Signature, runner_for
+from fusec.runtime.executable import Executable, Interface, Runner, runner_for
 from fusec.runtime.gpu.arrays import GpuArray
-from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.plan import Plan
 from fusec.runtime.sizes import SizeError
 from fusec.variants import Variants, as_argument
 
 MOST_VARIANTS = 16
-"""How many an executable keeps. The one that has gone unused the longest makes room."""
+MOST_BYTES, FEWEST_VARIANTS = 2**29, 3
+"""Each has its own weights, laid out for its kernels. A few are kept whatever their size."""
 
 
 def executable(model: onnx.Model, options: pipeline.Options) -> Executable:
@@ -33,12 +34,12 @@ def executable(model: onnx.Model, options: pipeline.Options) -> Executable:
             outputs = [as_argument(each, options.dims or {}) for each in model.outputs.values()]
         except FusecError:
             raise FusecError(f"{model.label} does not declare the type of each output") from None
-        signature = Signature(model.name, options.target, variants.inputs, outputs)
+        interface = Interface(model.name, options.target, variants.inputs, outputs)
     else:
-        signature = Signature.of(general.plan)
+        interface = Interface.of(general.plan)
         if not any(isinstance(extent, str) for each in variants.inputs for extent in each.shape):
-            return Executable.around(general, signature)
-    return Executable.around(_Recompiler(variants, options, general), signature)
+            return Executable.around(general, interface)
+    return Executable.around(_Recompiler(variants, options, general), interface)
 
 
 def _own_copy(source: WeightSource | None) -> dict[str, Array] | None:
@@ -69,8 +70,7 @@ class _Recompiler:
     ) -> None:
         self._variants, self._options = variants, options
         self._general = self._shown = general
-        self._compiled: OrderedDict[Hashable, Runner | onnx.Undecided] = OrderedDict()
-        self._lock = Lock()
+        self._compiled = _Cache(options)
 
     @property
     def plan(self) -> Plan:
@@ -93,7 +93,7 @@ class _Recompiler:
                 return call(general)
 
         def attempt(key: Hashable, model: onnx.Model) -> list[Any]:
-            runner = _ready(self._variant(key, model) if model.shapes else general)
+            runner = _ready(self._compiled.get(key, model) if model.shapes else general)
             outputs = call(runner)
             if isinstance(general, onnx.Undecided):
                 self._shown = runner
@@ -101,21 +101,48 @@ class _Recompiler:
 
         return self._variants.search(values, attempt)
 
-    def _variant(self, key: Hashable, model: onnx.Model) -> Runner | onnx.Undecided:
-        with self._lock:
-            if key not in self._compiled:
-                self._compiled[key] = _compile(model, self._options)
-                if len(self._compiled) > MOST_VARIANTS:
-                    self._compiled.popitem(last=False)
-            self._compiled.move_to_end(key)
-            return self._compiled[key]
-
     def to_device(self, dense: Array) -> DeviceArray:
-        if not self._options.is_gpu:
-            return CpuArray.copy_of(dense)
-        device = self._options.device or find_device(self._options.target)
-        return GpuArray.copy_of(device, dense, "the tensor")
+        if device := self._options.on_device().device:
+            return GpuArray.copy_of(device, dense, "the tensor")
+        return CpuArray.copy_of(dense)
 
     def synchronize(self) -> None:
-        if self._options.is_gpu:
-            (self._options.device or find_device(self._options.target)).synchronize()
+        if device := self._options.on_device().device:
+            device.synchronize()
+
+
+class _Cache:
+    """Variants, of which the one that has gone unused the longest makes room."""
+
+    def __init__(self, options: pipeline.Options) -> None:
+        self._options = options
+        self._entries: OrderedDict[Hashable, Runner | onnx.Undecided] = OrderedDict()
+        self._reading, self._compiling = Lock(), Lock()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def get(self, key: Hashable, model: onnx.Model) -> Runner | onnx.Undecided:
+        """A compilation holds up only the calls that need one too."""
+        if (found := self._find(key)) is not None:
+            return found
+        with self._compiling:
+            if (found := self._find(key)) is None:
+                found = _compile(model, self._options)
+                with self._reading:
+                    self._entries[key] = found
+                    while self._is_full():
+                        self._entries.popitem(last=False)
+            return found
+
+    def _find(self, key: Hashable) -> Runner | onnx.Undecided | None:
+        with self._reading:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+            return self._entries.get(key)
+
+    def _is_full(self) -> bool:
+        runners = [x for x in self._entries.values() if not isinstance(x, onnx.Undecided)]
+        weights = (weight for runner in runners for weight in runner.plan.weights)
+        size = sum(prod(each.shape) * each.dtype.itemsize for each in weights)
+        return len(self) > MOST_VARIANTS or (size > MOST_BYTES and len(runners) > FEWEST_VARIANTS)

@@ -28,15 +28,15 @@ def _specs(arguments: Sequence[Argument]) -> tuple[TensorSpec, ...]:
     return tuple(TensorSpec(each.name, each.dtype.numpy, each.shape) for each in arguments)
 
 
-class Signature(NamedTuple):
+class Interface(NamedTuple):
     name: str
     platform: str
     inputs: Sequence[Argument]
     outputs: Sequence[Argument]
 
     @staticmethod
-    def of(plan: Plan) -> "Signature":
-        return Signature(plan.name, plan.platform, plan.inputs, plan.outputs)
+    def of(plan: Plan) -> "Interface":
+        return Interface(plan.name, plan.platform, plan.inputs, plan.outputs)
 
 
 class Runner(Protocol):
@@ -74,27 +74,27 @@ class Executable:
     def __init__(
         self, plan: Plan, threads: int | None = None, device: "Device | None" = None
     ) -> None:
-        self._attach(runner_for(plan, threads, device), Signature.of(plan))
+        self._attach(runner_for(plan, threads, device), Interface.of(plan))
 
     @classmethod
-    def around(cls, runner: Runner, signature: Signature) -> Self:
+    def around(cls, runner: Runner, interface: Interface) -> Self:
         """For a runner that may have no plan until its first call."""
         self = cls.__new__(cls)
-        self._attach(runner, signature)
+        self._attach(runner, interface)
         return self
 
-    def _attach(self, runner: Runner, signature: Signature) -> None:
-        self._runner, self._signature = runner, signature
-        self._input_names = [argument.name for argument in signature.inputs]
-        self._output_names = [argument.name for argument in signature.outputs]
+    def _attach(self, runner: Runner, interface: Interface) -> None:
+        self._runner, self._interface = runner, interface
+        self._input_names = [argument.name for argument in interface.inputs]
+        self._output_names = [argument.name for argument in interface.outputs]
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
-        return _specs(self._signature.inputs)
+        return _specs(self._interface.inputs)
 
     @property
     def outputs(self) -> tuple[TensorSpec, ...]:
-        return _specs(self._signature.outputs)
+        return _specs(self._interface.outputs)
 
     @property
     def kernels(self) -> tuple[FusedKernel, ...]:
@@ -138,6 +138,6 @@ class Executable:
         self._runner.synchronize()
 
     def __repr__(self) -> str:
-        name, platform, *sides = self._signature
+        name, platform, *sides = self._interface
         inputs, outputs = (", ".join(map(str, side)) for side in sides)
         return f"<Executable {name}({inputs}) -> ({outputs}) for {platform}>"

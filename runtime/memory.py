@@ -74,9 +74,9 @@ class Block(mmap.mmap):
             self = super().__new__(cls, -1, round_up(size, page) + page, flags=mmap.MAP_PRIVATE)
         except (OSError, OverflowError):
             raise FusecError(f"out of memory: cannot allocate {describe_bytes(size)}") from None
-        if huge:
-            with suppress(OSError):  # a kernel built without huge pages
-                self.madvise(mmap.MADV_HUGEPAGE)
+        # Where huge pages are the default, a small block's spare room would be filled at once.
+        with suppress(AttributeError, OSError):  # a system without huge pages
+            self.madvise(mmap.MADV_HUGEPAGE if huge else mmap.MADV_NOHUGEPAGE)
         mapped_at = address(np.frombuffer(self, np.uint8))
         self.capacity, self.start = size, round_up(mapped_at, page)
         self._skipped = self.start - mapped_at

@@ -21,8 +21,8 @@ def _calls(executable: fusec.Executable) -> tuple[float, float] | None:
     times: tuple[list[float], list[float]] = [], []
     for step in range(NEW_SIZES):
         sizes = (1, 256 + step) if "past" in names else (64 + step, 0)
-        inputs = inputs_for(executable, 1, *sizes)
         for each in times:
+            inputs = inputs_for(executable, 1, *sizes)  # Made anew, so that both find equal caches.
             start = time.perf_counter()
             executable.run(inputs)
             each.append(time.perf_counter() - start)

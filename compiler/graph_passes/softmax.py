@@ -1,9 +1,11 @@
 """Rules for what is written around a softmax, by std.fg or by an exporter."""
 
+from collections.abc import Callable
+
 from xdsl.ir import SSAValue
 
 from fusec.compiler.graph_passes.rewriter import Rewriter
-from fusec.dialects.attributes import Tensor
+from fusec.dialects.attributes import Tensor, tensor_of
 from fusec.dialects.graph import CastOp, MapOp, ReduceOp, TensorOp
 from fusec.dtypes import DType
 
@@ -14,12 +16,16 @@ def _operands(value: SSAValue, name: str) -> tuple[SSAValue, ...]:
     return tuple(op.operands) if isinstance(op, MapOp) and op.op.data == name else ()
 
 
-def _uncast(value: SSAValue) -> SSAValue:
-    while (
-        isinstance(op := value.owner, CastOp)
-        and op.tensors[0].dtype.is_float
-        and op.tensor.dtype.is_float
-    ):
+def _holds(wide: DType, dtype: DType) -> bool:
+    return wide is dtype or wide.bytes > dtype.bytes
+
+
+def _uncast(value: SSAValue, harmless: Callable[[DType, DType], bool] = _holds) -> SSAValue:
+    """Goes back through casts between floats. `harmless` judges their result and operand types."""
+    while isinstance(op := value.owner, CastOp):
+        types = op.tensor.dtype, op.tensors[0].dtype
+        if not (all(each.is_float for each in types) and harmless(*types)):
+            break
         value = op.input
     return value
 
@@ -28,15 +34,16 @@ def _shifted_by_maximum(total: SSAValue) -> SSAValue | None:
     """`x - max(x)`, if `total` is the sum of its exponentials over the same axes."""
     if not (isinstance(summed := total.owner, ReduceOp) and summed.kind.data == "sum"):
         return None
-    for shifted in _operands(summed.input, "exp"):
-        match [_uncast(each) for each in _operands(_uncast(shifted), "sub")]:
-            case [x, top] if isinstance(peak := top.owner, ReduceOp):
-                same = peak.kind.data == "max" and peak.axes == summed.axes
-                fits = _uncast(peak.input) is x and peak.tensors[0].shape == summed.tensors[0].shape
-                return shifted if same and fits else None
-            case _:
-                pass
-    return None
+    shifted = next(iter(_operands(summed.input, "exp")), None)
+    # However the differences are rounded, the largest stays 0. The maximum itself must be exact.
+    if shifted is None or not (operands := _operands(_uncast(shifted, lambda _, __: True), "sub")):
+        return None
+    x = _uncast(operands[0])
+    peak = _uncast(operands[1], lambda result, _: _holds(result, tensor_of(x).dtype)).owner
+    if not (isinstance(peak, ReduceOp) and peak.kind.data == "max" and peak.axes == summed.axes):
+        return None
+    fits = _uncast(peak.input) is x and peak.tensors[0].shape == summed.tensors[0].shape
+    return shifted if fits else None
 
 
 def log_of_total(op: TensorOp, rewriter: Rewriter) -> SSAValue | None:

@@ -58,15 +58,15 @@ def _factored(nest: Nest, product: Contraction, stages: Collection[ComputeOp]) -
             case Apply(op="rounded", children=(inner,)):
                 return split(inner)
             case Apply(op="div", children=(a, b)) if of_row(b) and _is_total(b, stages):
-                pass
-            case Apply(op="mul", children=(a, b)) if is_share(b):
-                pass
-            case Apply(op="mul", children=(b, a)) if is_share(b):
-                pass
+                return scaled(a, "div", b)
+            case Apply(op="mul", children=(a, b)) if is_share(a) or is_share(b):
+                return scaled(a, "mul", b) if is_share(b) else scaled(b, "mul", a)
             case _:
                 return weight, []
-        inner, scales = split(a)
-        return inner, [*scales, (weight.op, b)]
+
+    def scaled(weight: Term, op: str, factor: Term) -> tuple[Term, list[tuple[str, Term]]]:
+        inner, scales = split(weight)
+        return inner, [*scales, (op, factor)]
 
     guard, row = _guard(product.row)
     weight, scales = split(row)

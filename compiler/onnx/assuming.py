@@ -116,7 +116,8 @@ class AssumingBuilder(Builder):
             (index.estimate(x) >= 0, sum(n >= 0 for n in _samples(x))) for x in (first, second)
         ]
         assumed = first if scores[0] >= scores[1] else second
-        self.require(assumed, f"it was compiled for sizes where {assumed} >= 0")
+        offset = dict(index.terms(assumed)).get((), 0)
+        self.require(assumed, f"this plan is only for sizes where {assumed - offset} >= {-offset}")
         return assumed is first
 
     def require_equal(self, left: Index, right: Index, problem: str) -> None:

@@ -43,6 +43,8 @@ def definition(domain: str, op_type: str, version: int | None) -> Schema | None:
         raise Unsupported(REFUSALS[op_type])
     if not defs.has(op_type, version, domain):
         where = f"the domain '{domain}'" if domain else f"opset {version}"
+        if domain == "com.microsoft":
+            where += "; use the model from before ONNX Runtime optimised it, or its QDQ form"
         raise Unsupported(f"it is not an operator that fusec knows in {where}")
     schema: Schema = defs.get_schema(op_type, version, domain)
     if (
@@ -92,11 +94,14 @@ def body_of(
         resolved.attribute.append(attribute)
         resolved.attribute[-1].name = name
     types = [_type_of(each).SerializeToString() for each in inputs]
-    body = FunctionProto.FromString(
-        schema.get_context_dependent_function_with_opset_version(
-            chosen, resolved.SerializeToString(), types
+    try:
+        body = FunctionProto.FromString(
+            schema.get_context_dependent_function_with_opset_version(
+                chosen, resolved.SerializeToString(), types
+            )
         )
-    )
+    except Exception as error:  # Whatever ONNX's C++ throws, for a node that it finds invalid.
+        raise BuildError(f"ONNX does not define it for these inputs: {error}") from error
     if not body.node:
         raise BuildError("ONNX has no definition for these inputs and attributes")
     return body

@@ -12,21 +12,29 @@ from onnx import NodeProto
 from fusec.compiler.builder.core import Value
 from fusec.compiler.builder.elementwise import cast, widen
 from fusec.compiler.onnx.context import Context
+from fusec.compiler.onnx.model import domain_of
 from fusec.compiler.onnx.node import Item, Result
 from fusec.compiler.onnx.ordering import reads
 
 _NAMES = (
-    "Abs Add Div Erf Exp IsNaN Log LogSoftmax MatMul Mul Neg Pow Reciprocal ReduceMean ReduceSum "
-    "Sigmoid Softmax Sqrt Sub Tanh Where"
+    "Abs Add Clip Div Erf Exp IsNaN Log LogSoftmax MatMul Max Min Mul Neg Pow Reciprocal ReduceL1 "
+    "ReduceL2 ReduceMean ReduceSum ReduceSumSquare Sigmoid Softmax Sqrt Sub Sum Tanh Where"
 )
 _ARITHMETIC = frozenset(_NAMES.split())
+_PASSING = frozenset(("Cast", "Identity"))
+"""These may give their input as their result."""
 _BLIND_FROM = {"CastLike": 1, "IsNaN": 0, "Shape": 0, "Size": 0}
 """The first input from which an operator cannot tell whether a value was rounded."""
 
 
 def read_once(nodes: Iterable[NodeProto], outputs: Iterable[str]) -> set[str]:
-    counts = Counter(x for node in nodes for x in set(reads(node)[: _BLIND_FROM.get(node.op_type)]))
-    return {name for name, count in counts.items() if count == 1}.difference(outputs)
+    """By one of the operators above. A function or a branch might read its input many times."""
+    counts, others = Counter[str](), set(outputs)
+    for node in nodes:
+        names = set(reads(node)[: _BLIND_FROM.get(node.op_type)])
+        is_plain = not domain_of(node.domain) and node.op_type in _ARITHMETIC | _PASSING
+        (counts if is_plain else others).update(names)
+    return {name for name, count in counts.items() if count == 1} - others
 
 
 class Halves:
@@ -43,14 +51,13 @@ class Halves:
         is_read_once: bool,
     ) -> Result:
         floats = [x for x in inputs if op_type in _ARITHMETIC and x and x.dtype.is_float]
+        if op_type == "Pow":  # Its exponent may have another type.
+            floats = [x for x in floats if x.dtype is floats[0].dtype]
+        types = {each.dtype for each in floats}
         by_weights = op_type == "MatMul" and not all(map(self._varies, floats))
-        if (
-            not floats
-            or not all(each.dtype is floats[0].dtype and each.dtype.is_half for each in floats)
-            or by_weights
-        ):
+        if len(types) != 1 or not floats[0].dtype.is_half or by_weights:
             result = invoke(inputs)
-            if not is_read_once and isinstance(result, Item):  # A node may pass its input on.
+            if not is_read_once and isinstance(result, Item):
                 self._unrounded.pop(result, None)
             return result
         wide = {x: self._unrounded.get(x) or widen(self._context.tensor(x)) for x in floats}

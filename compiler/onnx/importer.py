@@ -36,7 +36,7 @@ Entry: TypeAlias = Item | Missing | None
 Problem: TypeAlias = tuple[Origin, FusecError]
 Attributes: TypeAlias = Mapping[str, AttributeProto]
 
-_MALFORMED = ArithmeticError, LookupError, TypeError, ValueError
+_MALFORMED = ArithmeticError, LookupError, MemoryError, TypeError, ValueError
 """What an operator's function raises for a list or a rank that its schema rules out."""
 
 
@@ -124,7 +124,7 @@ class Importer:
             apply = partial(invoke, call, attributes=attributes)
             result = self._halves.compute(op_type, items, apply, is_read_once=is_read_once)
         except _MALFORMED as error:
-            raise BuildError(f"its inputs and attributes do not fit together ({error})") from error
+            raise BuildError("its inputs and attributes do not fit together") from error
         results = [result] if isinstance(result, Item) else result
         ensure(used <= len(results), f"it has {len(results)} outputs, not {used}")
         pairs = zip(results, node.output, strict=False)

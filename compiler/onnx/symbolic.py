@@ -103,7 +103,8 @@ class Algebra:
         if isinstance(element, Expr):
             checked_size(element)
             if dtype is DType.I32:
-                self._builder.require(2**31 - 1 - element, f"{element} does not fit in i32")
+                for room in (2**31 - 1 - element, 2**31 + element):
+                    self._builder.require(room, f"{element} does not fit in i32")
         return element
 
     def _holds(self, nonnegative: Index) -> bool | None:

@@ -109,6 +109,8 @@ class TensorReader:
                 "give fusec the model's path"
             )
         folder = self.model_path.parent
+        if folder / location in self._mapped:
+            return folder / location
         path = Path(os.path.realpath(folder / location))
         # A download cache links both files into another folder, which is then the model's own.
         homes = Path(os.path.realpath(folder)), Path(os.path.realpath(self.model_path)).parent

@@ -21,7 +21,7 @@ from fusec.runtime.files import replacing
 from fusec.runtime.gpu.device import Device, Unavailable
 from fusec.runtime.memory import describe_bytes
 from fusec.runtime.plan import FusedKernel, Plan
-from fusec.runtime.sizes import Sizes, sizes_for
+from fusec.runtime.sizes import SizeError, Sizes, sizes_for
 
 _ANY_GPU = "portable"
 
@@ -89,8 +89,9 @@ class Compiler:
             try:
                 plan = self.plan()
                 return plan, tensors.complete_inputs(plan, given, {}, seed)
-            except Undecided as need:
-                if missing := sorted(need.values - given.keys()):
+            except (SizeError, Undecided) as error:
+                needed = error.values if isinstance(error, Undecided) else frozenset[str]()
+                if missing := sorted(needed - given.keys()):
                     raise FusecError(
                         f"a shape depends on '{missing[0]}'; give it with --input"
                     ) from None

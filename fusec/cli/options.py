@@ -49,7 +49,7 @@ class Job:
 def _parse_dims(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, int]:
     dims: dict[str, int] = {}
     for text in texts:
-        if not (match := re.fullmatch(r"([^=]+)=([0-9]{1,100})", text)):
+        if not (match := re.fullmatch(r"(.+)=([0-9]{1,100})", text)):
             raise click.BadParameter(f"expected NAME=SIZE, such as batch=8, not '{text}'")
         name, size = match[1], int(match[2])
         if dims.setdefault(name, size) != size:

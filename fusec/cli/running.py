@@ -1,7 +1,8 @@
 """`fusec run` and `fusec bench`. For an `.fgx` file, neither imports the compiler."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,13 +34,16 @@ class _Prepared(NamedTuple):
     inputs: dict[str, Array]
     compiler: "Compiler | None"
     device: Device | None
+    made_up: bool
+    """Whether some inputs are random."""
 
 
 def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, check: bool) -> None:
     if check and job.is_compiled:
         raise FusecError(f"--check needs the graph, which {job.model} lacks; run the source file")
-    executable, inputs, compiler, _ = _prepare(job, input_files, seed, output)
-    outputs = executable.run(inputs)
+    executable, inputs, compiler, _, made_up = _prepare(job, input_files, seed, output)
+    with _explaining(made_up):
+        outputs = executable.run(inputs)
     if output:
         tensors.write_outputs(output, outputs)
     headings = ("output", "type", "min", "mean", "max")
@@ -54,7 +58,7 @@ def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, ch
 
 
 def bench(job: Job, input_files: Sequence[str], seed: int, runs: int | None) -> None:
-    executable, inputs, _, device = _prepare(job, input_files, seed)
+    executable, inputs, _, device, made_up = _prepare(job, input_files, seed)
     values = [inputs[argument.name] for argument in executable.inputs]
     if device:
         values = [executable.to_device(value) for value in values]
@@ -69,7 +73,8 @@ def bench(job: Job, input_files: Sequence[str], seed: int, runs: int | None) -> 
             times.append(time.perf_counter() - start)
         return times
 
-    time_calls(2, _WARM_UP_SECONDS)
+    with _explaining(made_up):
+        time_calls(2, _WARM_UP_SECONDS)
     times = time_calls(runs, 0) if runs else time_calls(_FEWEST_RUNS, _BENCH_SECONDS)
     best, low, median, high, worst = map(console.duration, np.quantile(times, np.linspace(0, 1, 5)))
     threads = console.count(job.threads or default_threads(), "thread")
@@ -95,7 +100,19 @@ def _prepare(
 
         compiler = Compiler(job, output, needs_device=True)
         (plan, inputs), device = compiler.plan_for(given, seed), compiler.device
-    return _Prepared(Executable(plan, job.threads, device), inputs, compiler, device)
+    executable = Executable(plan, job.threads, device)
+    return _Prepared(executable, inputs, compiler, device, made_up=len(inputs) > len(given))
+
+
+@contextmanager
+def _explaining(made_up: bool) -> Generator[None]:
+    """A decoder's mask, say, must be as long as its cache and its tokens together."""
+    try:
+        yield
+    except FusecError:
+        if made_up:
+            console.note("the inputs were made up; try other sizes with --dim, or give --input")
+        raise
 
 
 def _load(job: Job) -> Plan:

@@ -37,6 +37,8 @@ _RESERVED = r"""
     | aligned|barrier|status|unroll
 """
 
+_HALF_BYTES = "uchar bytes[2] __attribute__((aligned(2)))"
+"""Only bytes may alias a half. With a ushort, PoCL moves the read before the write."""
 _PREAMBLE = """\
 #ifdef FUSEC_WIDE_INDEX
 typedef long index_t;
@@ -129,10 +131,15 @@ class OpenCL(Syntax):
         )
 
     def f16_to_f32(self) -> Sequence[str]:
-        return ["return vload_half(0, (const half *)&x);"]
+        halves = "{as_uchar2(x).s0, as_uchar2(x).s1}"
+        return [f"{_HALF_BYTES} = {halves};", "return vload_half(0, (const half *)bytes);"]
 
     def f32_to_f16(self) -> Sequence[str]:
-        return ["ushort bits;", "vstore_half_rte(x, 0, (half *)&bits);", "return bits;"]
+        return [
+            f"{_HALF_BYTES};",
+            "vstore_half_rte(x, 0, (half *)bytes);",
+            "return as_ushort((uchar2)(bytes[0], bytes[1]));",
+        ]
 
     def pow_f32(self) -> Sequence[str]:
         """NVIDIA's is off by 6 ULP."""

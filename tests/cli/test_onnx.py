@@ -43,6 +43,22 @@ def test_inputs_that_broadcast(fusec):
     assert_matches(np.load("z.npy"), X + X[:1])
 
 
+def test_inputs_that_broadcast_beside_a_random_one(fusec):
+    text = "g (float[n, 6] x, float[m, 6] y, float[6] c) => (float[n, 6] z) { z = Sum(x, y, c) }"
+    onnx.save(model(text), "g.onnx")
+    np.savez("inputs.npz", x=X, y=X[:1])
+    assert "f32[4, 6]" in fusec("run g.onnx -i inputs.npz --check").stdout
+
+
+def test_guessed_sizes_that_do_not_suit_the_model(fusec):
+    text = "g (float[n] x) => (float[2] y) { y = Gather(x, places) }"
+    proto = model(text, places=[0, 20])
+    proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n = a + b"
+    onnx.save(proto, "g.onnx")
+    assert "made up; try other sizes with --dim" in fusec("run g.onnx", status=1).stderr
+    assert "f32[2]" in fusec("run g.onnx --dim 'n = a + b=21'").stdout
+
+
 def test_a_refusal_writes_nothing(fusec):
     onnx.save(model("g (float[3] x) => (float[?] y) { [u] y = Unique(x) }"), "g.onnx")
     assert "Unique at node 'u'" in fusec("compile g.onnx", status=1).stderr

@@ -123,6 +123,10 @@ def test_a_download_cache_links_both_files_into_another_folder(tmp_path):
         (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{blob}")
     assert_matches(fusec.compile(tmp_path / "snapshot/model.onnx")(X), X @ W)
 
+    released = front_end.read(tmp_path / "snapshot/model.onnx").released()
+    (tmp_path / "snapshot/model.onnx").unlink()
+    assert_matches(released.constants()["w"], W)
+
 
 @pytest.mark.parametrize(
     "location", ["../other/w.data", "{other}/w.data", "link", "a/../../w.data"]

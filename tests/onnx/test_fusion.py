@@ -12,8 +12,16 @@ from tests.onnx.text_models import assert_matches, model, normal
 ROWS, HEADS = "[batch, seq, 64]", "[batch, 6, seq, 16]"
 WEIGHTS = {"w": normal(64, 64) / 8, "gain": normal(64), "shift": normal(64, seed=1)}
 NUMBERS = {
-    "zero": 0.0, "half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "eps": 1e-5, "low": -np.inf,
-    "root2": 2**0.5, "cubic": 0.044715, "slope": (2 / np.pi) ** 0.5,
+    "zero": 0.0,
+    "half": 0.5,
+    "one": 1.0,
+    "two": 2.0,
+    "three": 3.0,
+    "eps": 1e-5,
+    "low": -np.inf,
+    "root2": 2**0.5,
+    "cubic": 0.044715,
+    "slope": (2 / np.pi) ** 0.5,
 }
 SIZES = {"i0": [0], "i1": [1], "i2": [2], "i3": [3], "i8": [8], "i16": [16], "i6": [6]}
 SDPA = """

@@ -34,7 +34,7 @@ def test_one_message_lists_every_operator_with_a_node():
         "  RandomUniformLike at node 'noise': random numbers are not supported",
         "  SequenceConstruct at node 'listed': sequences are not supported",
         "  FastGelu at node 'fused': it is not an operator that fusec knows in the domain "
-        "'com.microsoft'",
+        "'com.microsoft'; use the model from before ONNX Runtime optimised it, or its QDQ form",
         "  StringConcat at node 'join': strings are not supported",
     ]
 
@@ -102,6 +102,8 @@ def test_what_no_output_needs_is_no_obstacle():
         ("y = Concat(x, x)", 20, "'axis' is missing"),
         ('y = Concat<axis = "last">(x, x)', 20, "'axis' cannot be 'last'"),
         ("y = Transpose(x, x)", 20, "2 inputs are too many"),
+        ("y = Split<num_outputs = 999999999>(x)", 20, "it has 1 outputs, not 999999999"),
+        ("y = Unpack<bits = 4>(x)", 29, "Unpack at node 'y': ONNX does not define it"),
         ("y, z = Neg(x)", 20, "it has 1 outputs, not 2"),
     ],
 )

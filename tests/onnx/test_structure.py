@@ -6,13 +6,13 @@ import pytest
 from click.testing import CliRunner
 from onnx import TensorProto, helper, numpy_helper
 from xdsl.context import Context
-from xdsl.parser import Parser
 
 import fusec
 from fusec.cli import main
 from fusec.dialects import graph
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.registry import DIALECTS
+from fusec.opt import _Parser
 from fusec.targets import TARGETS
 from tests.onnx.text_models import Compiled, assert_matches, model, normal
 
@@ -131,7 +131,7 @@ def test_odd_names_survive_the_ir_as_text(tmp_path):
     for dialect in DIALECTS:
         context.load_dialect(dialect)
     for path in tmp_path.glob("*.mlir"):
-        function = graph.model_of(Parser(context, path.read_text()).parse_module())
+        function = graph.model_of(_Parser(context, path.read_text()).parse_module())
         inputs = graph.inputs_of(function).items()
         assert [(name, str(tensor_of(x).shape[0])) for name, x in inputs] == [
             (n, n) for n in ODD_NAMES

@@ -1,7 +1,7 @@
 """Compilation on first use, for calls that decide a shape or break an assumption."""
 
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import numpy as np
 import pytest
@@ -62,6 +62,31 @@ def test_the_cache_keeps_those_used_last(compilations, monkeypatch):
         assert executable(X, np.array([-1, width])).shape == (24 // width, width)
         counts.append(compilations.call_count)
     assert counts == [1, 1, 0, 1, 0, 1]
+
+
+def test_variants_with_large_weights_are_fewer(compilations, monkeypatch):
+    monkeypatch.setattr(recompiling, "MOST_BYTES", 100)
+    text = "g (float[n, 6] x, int64[2] to) => (float y) { p = MatMul(x, w) y = Reshape(p, to) }"
+    executable = fusec.compile(model(text, w=normal(6, 6)))
+    compilations.reset_mock()
+    for width in (1, 2, 3, 4, 2, 1):
+        executable(X, np.array([-1, width]))
+    assert compilations.call_count == 5
+
+
+def test_a_compilation_does_not_hold_up_a_cached_variant(compilations):
+    executable = fusec.compile(RESHAPE)
+    executable(X, np.array([-1, 2]))
+    shapes = []
+
+    def call_meanwhile(*arguments):
+        shapes.append(pool.submit(executable, X, np.array([-1, 2])).result(timeout=60).shape)
+        return DEFAULT
+
+    compilations.side_effect = call_meanwhile
+    with ThreadPoolExecutor(1) as pool:
+        executable(X, np.array([-1, 3]))
+    assert shapes == [(12, 2)]
 
 
 def test_threads_share_one_compilation(compilations):

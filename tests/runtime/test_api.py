@@ -63,7 +63,7 @@ def test_a_file_compiles_with_fixed_dims_and_is_saved(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"source": 3}, "source must be a path, .* or an onnx.ModelProto, not int"),
+        ({"source": 3}, "fusec.parse or an onnx.ModelProto, not int"),
         ({"source": TEXT}, "compile text with fusec.parse"),
         ({"source": "absent.fg"}, "absent.fg"),
         ({"source": "model.onnx"}, "cannot read model.onnx"),

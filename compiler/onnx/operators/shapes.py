@@ -103,6 +103,7 @@ def split(
     node: Node, x: Value, split: Sizes | None = None, *, axis: int = 0, num_outputs: int = 0
 ) -> list[Value]:
     axis, count = x.axis(axis), num_outputs or node.declared_outputs
+    ensure(count == node.declared_outputs, f"it has {node.declared_outputs} outputs, not {count}")
     extent = x.shape[axis]
     if not split:
         share = index.ceil_div(extent, count)
@@ -124,8 +125,10 @@ def slice_(
     for axis, start, end, step in zip(positions(x, axes), starts, ends, steps, strict=True):
         extent = x.shape[axis]
         first, last = _bound(x, extent, start), _bound(x, extent, end)
-        from_the_end, _ = (not node.builder.decide(bound) for bound in (first, last))
-        if step < 0 and from_the_end:
+        # A bound that depends on named dimensions is assumed to keep its usual sign.
+        from_the_start = node.builder.decide(first)
+        node.builder.decide(last)
+        if step < 0 and not from_the_start:
             first = x.builder.maximum(first + extent, 0)  # NumPy would give nothing.
         if first == (0 if step > 0 else extent):
             first = None

@@ -53,6 +53,22 @@ CASES = [
         inputs={"x": among(inf, -inf, -inf, nan, 0, 0, 2, 2, 2, -30, 1)},
     ),
     Case(
+        "log_of_a_total_with_a_rounded_maximum",
+        """graph g(x: f32[9, 5]) {
+          top = cast(max(cast(x, bf16), 1, true), f32)
+          return log(sum(exp(x - top), 1, true))
+        }""",
+        inputs={"x": uniform(10_000, 10_200)},
+    ),
+    Case(
+        "half_rounded_inside_a_product",
+        # A conversion that aliased a half as a ushort gave PoCL leave to reorder it.
+        """graph g(x: f16[n, 32], s: f32[n, 1], w: f16[32, 16]) {
+          return cast(cast(x, f32) * s, f16) @ w
+        }""",
+        runs=sizes(n=[8, 33]),
+    ),
+    Case(
         "one_product_read_twice",
         # Were only one of the uses an FMA, the largest element would not cancel, and exp overflow.
         """graph g(x: f32[5, 27], y: f32[5, 27]) {
