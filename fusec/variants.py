@@ -25,12 +25,8 @@ MOST_ELEMENTS = 1024
 
 def as_argument(declared: Declared, dims: Mapping[str, int]) -> Argument:
     shape = ANY_RANK if declared.shape is None else declared.shape
-    return Argument(
-        declared.name,
-        declared.dtype,
-        tuple(dims.get(str(x), x) if isinstance(x, str) else x for x in shape),
-        (),
-    )
+    extents = tuple(dims.get(x, x) if isinstance(x, str) else x for x in shape)
+    return Argument(declared.name, declared.dtype, extents, sizes=())
 
 
 class Variants:
@@ -46,7 +42,7 @@ class Variants:
         self._declared = [each for name, each in model.inputs.items() if name not in constants]
         self.inputs = tuple(as_argument(x, options.dims or {}) for x in self._declared)
 
-    def shapes(self, values: Sequence[object]) -> list[Shape]:
+    def _shapes(self, values: Sequence[object]) -> list[Shape]:
         """Of a call's inputs, once they are known to fit what the model declares."""
         shapes: list[Shape] = []
         for argument, value in zip(self.inputs, values, strict=True):
@@ -65,7 +61,7 @@ class Variants:
 
     def search(self, values: Sequence[object], attempt: Callable[[Hashable, onnx.Model], T]) -> T:
         """`attempt` compiles a variant, which the key identifies, and tries it on the call."""
-        shapes = self.shapes(values)
+        shapes = self._shapes(values)
         dims: frozenset[str] = frozenset()
         inputs: frozenset[str] = frozenset()
         extents = [

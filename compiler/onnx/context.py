@@ -10,7 +10,7 @@ from fusec.compiler.builder.core import Value
 from fusec.compiler.fg.library import Library
 from fusec.compiler.fg.syntax import Source
 from fusec.compiler.onnx.assuming import SMALL, AssumingBuilder
-from fusec.compiler.onnx.errors import Undecided, Unsupported
+from fusec.compiler.onnx.errors import DependsOnData, Undecided
 from fusec.compiler.onnx.folding import Folder
 from fusec.compiler.onnx.model import Model
 from fusec.compiler.onnx.signature import Declared
@@ -78,7 +78,7 @@ class Context:
             _ = item.dtype
         elif inputs := self.builder.inputs_behind[item.ssa]:
             if data := [name for name in sorted(inputs) if not _is_setting(self._inputs[name])]:
-                raise Unsupported(f"its {role} depends on the data of input '{data[0]}'")
+                raise DependsOnData(f"its {role} depends on the data of input '{data[0]}'")
             raise Undecided(values=inputs)
         elements = self.peek(item)
         if elements is None:

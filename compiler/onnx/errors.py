@@ -11,6 +11,10 @@ class Unsupported(BuildError):
     """Valid ONNX that fusec cannot compile. The text follows the operator's name."""
 
 
+class DependsOnData(Unsupported):
+    """A shape that no compilation could know, whatever sizes were fixed."""
+
+
 class Undecided(FusecError):
     """The graph depends on what only a call can tell."""
 

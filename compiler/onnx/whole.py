@@ -10,7 +10,7 @@ from fusec.compiler.builder.core import BuildError, Value
 from fusec.compiler.fg.diagnostics import suggestion
 from fusec.compiler.onnx.assuming import with_solution
 from fusec.compiler.onnx.context import Context, Known
-from fusec.compiler.onnx.errors import Undecided, Unsupported
+from fusec.compiler.onnx.errors import DependsOnData, Undecided, Unsupported
 from fusec.compiler.onnx.importer import Entry, Importer, Missing, Problem, Scope
 from fusec.compiler.onnx.lengths import long_dims
 from fusec.compiler.onnx.model import Model
@@ -22,6 +22,9 @@ from fusec.dialects.base import Origin
 from fusec.dialects.index import NOMINAL_EXTENT, Dim, Index
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+
+_FEW = 8
+"""An example of a size that gets unrolled."""
 
 
 def build(
@@ -54,7 +57,14 @@ def build(
                 if all(isinstance(each, Undecided) for _, each in example.problems):
                     raise _undecided(model, [(origin, Undecided(dims=(d.name for d in named)))])
             raise FusecError(f"{model.label}: {origin}: {error}") from error
-    raise _undecided(model, attempt.problems)
+    need = _undecided(model, attempt.problems)
+    if need.dims and not model.shapes:
+        # What follows an open dimension is not built, and might never compile.
+        sizes = fixed | dict.fromkeys(map(Dim, need.dims), _FEW)
+        problems = _settled_attempt(model, constants, sizes).problems
+        if refusals := [each for each in problems if isinstance(each[1], DependsOnData)]:
+            raise FusecError(_refusal(model, refusals))
+    raise need
 
 
 def _with_given(
@@ -176,10 +186,7 @@ def _undecided(model: Model, problems: Sequence[Problem]) -> Undecided:
         )
         if names
     ]
-    needs += filter(
-        None,
-        (f"the shape of {origin}, as {error}" * bool(str(error)) for origin, error in problems),
-    )
+    needs += [f"the shape of {origin}, as {error}" for origin, error in problems if str(error)]
     message = f"{model.label}: {problems[0][0]} can only be compiled given {' and '.join(needs)}"
     return Undecided(message, values, dims)
 

@@ -65,6 +65,17 @@ def test_a_shape_that_depends_on_data():
     assert "Range at node 'steps': its limit depends on the data of input 'x'" in message
 
 
+def test_a_shape_that_depends_on_data_behind_an_unrolled_layer():
+    text = """g (float[steps, 1, 4] x) => (int64[?] y) {
+        states = RNN<hidden_size = 4>(x, w, w)
+        top = ReduceMax<keepdims = 0>(states)
+        count = Cast<to = 7>(top)
+        [frames] y = Range(zero, count, one)
+    }"""
+    message = message_of(model(text, w=normal(1, 4, 4), zero=0, one=1))
+    assert "Range at node 'frames': its limit depends on the data of input 'x'" in message
+
+
 def test_both_branches_of_an_open_condition_are_checked():
     text = """g (float[4] x, bool flag) => (float[?] y) {
         y = If(flag) <
