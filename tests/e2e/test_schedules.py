@@ -1,6 +1,7 @@
 """The schedules of other chips, run on this one between guard pages.
 
-With tiny caches, small tensors are cut into as many tiles and blocks as large ones are.
+With tiny caches, small tensors are cut into as many tiles and blocks as large ones are. Each
+schedule runs in an instruction set of its width, if this machine has one.
 """
 
 from dataclasses import replace
@@ -14,7 +15,8 @@ from fusec import pipeline
 from fusec.compiler import fg
 from fusec.dialects.target import Target
 from fusec.lowering.cpu import tile
-from fusec.lowering.llvm import find_chip
+from fusec.lowering.llvm import ARCHITECTURES, find_chip
+from fusec.runtime.cpu import jit
 from tests.e2e.case import Case
 from tests.e2e.cases import CASES
 from tests.e2e.guarded import guarded_runner
@@ -28,10 +30,17 @@ TARGETS = {
 }
 
 
+def chip_for(target):
+    for chip in map(find_chip, ARCHITECTURES):
+        runs_here = not jit.obstacle(chip.triple, chip.features)
+        if runs_here and chip.target.vector_bytes == target.vector_bytes:
+            return replace(chip, target=target)
+    return replace(find_chip(None), target=target)
+
+
 def check(case, target):
-    chip = replace(find_chip(None), target=TARGETS[target])
     with (
-        patch.object(pipeline.Options, "chip", chip),
+        patch.object(pipeline.Options, "chip", chip_for(TARGETS[target])),
         patch.multiple(tile, TASK_WORK=16, TASK_CYCLES=0, NEGLIGIBLE_CYCLES=0),
     ):
         options = pipeline.Options(weights=case.weight_data())
