@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fusec.dtypes import DType
 from fusec.lowering.llvm import syntax
 from fusec.lowering.llvm.casts import cast
-from fusec.lowering.llvm.primitives import all_lanes, from_lanes, lane, shuffle, splat
+from fusec.lowering.llvm.primitives import all_lanes, fenced, from_lanes, lane, shuffle, splat
 from fusec.lowering.llvm.writer import Function, Value, Values
 
 _WIDEST_SHUFFLED_STRIDE = 4
@@ -155,7 +155,10 @@ class Access:
         if self.mask is None:
             return self.base.read(self.width)
         if self._has_masked_moves:
-            return self._masked_load("load", self._aligned("ptr", self.base.name))
+            loaded = self._masked_load("load", self._aligned("ptr", self.base.name))
+            # LLVM 22 folds the load into a reader that has the same mask register, and may then
+            # split it off again without the mask, so that it passes the end of the tensor.
+            return fenced(loaded) if self._has_mask_registers else loaded
         (loaded,) = self._function.branch(
             all_lanes(self.mask), lambda: [self.base.read(self.width)], lambda: [self._load_lanes()]
         )

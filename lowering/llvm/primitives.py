@@ -95,6 +95,18 @@ def splat(scalar: Value, width: int) -> Value:
     return first.derive(f"shufflevector {first}, {type} poison, <{width} x i32> zeroinitializer")
 
 
+def fenced(vector: Value) -> Value:
+    """The same lanes, from an instruction that LLVM will not fold into their readers."""
+    size = vector.dtype.bytes
+    # The fence takes floats, so a short vector is padded to a register of them.
+    width = max(vector.width, 16 // size)
+    padded = shuffle(vector, [min(position, vector.width) for position in range(width)])
+    floats = syntax.type_text(DType.F32, width * size // 4)
+    before = vector.function.assign(f"bitcast {padded} to {floats}")
+    after = vector.function.assign(f"call {floats} @llvm.arithmetic.fence({floats} {before})")
+    return shuffle(padded.derive(f"bitcast {floats} {after} to {padded.type}"), range(vector.width))
+
+
 def any_lane(mask: Value) -> Value:
     return _reduce("or", mask)
 

@@ -65,6 +65,12 @@ def test_strided_loads_under_a_mask_known_in_advance(target):
     check(Case("short", "graph g(x: f32[4, 2], v: f32[2, 1]) { return x @ v }"), target)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_masked_loads_that_feed_a_masked_sum(target):
+    source = "graph g(x: f32[500, 13], v: f32[13]) { return sum(x * v, axis=1) }"
+    check(Case("short_rows", source), target)
+
+
 @seeded(25)
 @given(random_cases(), st.sampled_from(list(TARGETS)))
 def test_random_graph(case, target):
