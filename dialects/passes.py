@@ -36,6 +36,8 @@ class Compilation(Context):
         self.weights = {} if weights is None else weights
         """The data of each `graph.weight`. Arrays may be views, and are never written to."""
         self.statistics: list[Statistics] = []
+        self.is_repeatable = True
+        """False once a user's code, or a budget that ran out, has had a say."""
 
     def add_weight(self, hint: str, array: Array) -> str:
         """Keep a constant that a pass has computed, and return its key."""

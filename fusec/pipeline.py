@@ -1,12 +1,10 @@
 """The way from a model to a plan."""
 
 import gc
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from io import StringIO
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
@@ -21,21 +19,14 @@ from fusec.compiler.nest_passes.order import OrderKernels
 from fusec.compiler.nest_passes.split import SplitAxes, SplitReductions
 from fusec.compiler.nest_passes.stage import FormKernels
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.target import Target
 from fusec.dtypes import Array
-from fusec.errors import FusecError
-from fusec.lowering.gpu.limits import GPUS, gpu_target
 from fusec.lowering.memory import PlanMemory
-from fusec.planning import Backend, make_plan
-from fusec.runtime.gpu.device import Device
-from fusec.runtime.gpu.discovery import find_device
-from fusec.runtime.gpu.platforms import PLATFORMS
-from fusec.runtime.host import default_threads
+from fusec.options import Options as Options
+from fusec.planning import make_plan
 from fusec.runtime.plan import Plan
 
 if TYPE_CHECKING:
     from fusec.compiler.onnx import Model
-    from fusec.lowering.llvm import Chip
 
     Source: TypeAlias = fg.Source | Model
 
@@ -45,59 +36,10 @@ _Steps = list[tuple[int, Pass]]
 """Passes, each with the lowest optimisation level that runs it."""
 
 
-@dataclass(frozen=True)
-class Options:
-    target: str = "cpu"
-    arch: str | None = None
-    device: Device | None = None
-    dims: Mapping[str, int] | None = None
-    weights: Path | Mapping[str, Array] | None = None
-    opt_level: int = 2
-    threads: int | None = None
-
-    @property
-    def is_gpu(self) -> bool:
-        return self.target in PLATFORMS
-
-    @property
-    def chip(self) -> "Chip":
-        """The CPU to compile for. Tests put their own here."""
-        from fusec.lowering.llvm import find_chip
-
-        if self.arch in GPUS:
-            raise FusecError(f"{self.arch} is a GPU; its targets are: {', '.join(PLATFORMS)}")
-        threads = self.threads or default_threads()
-        return find_chip(self.arch, scalar=self.target == "scalar", threads=threads)
-
-    @property
-    def gpu(self) -> Target:
-        """The GPU to compile for. Tests put their own here."""
-        if self.arch is None:
-            limits = (self.device or find_device(self.target)).limits
-            return gpu_target(limits.cores, limits.group_threads, limits.local_bytes)
-        if self.arch not in GPUS:
-            raise FusecError(
-                f"unknown architecture '{self.arch}' for {self.target}; "
-                f"choose from {', '.join(GPUS)}"
-            )
-        return GPUS[self.arch]
-
-    def on_device(self) -> "Options":
-        """With the target's default device, if it has devices and none is chosen."""
-        if self.is_gpu and self.device is None:
-            return replace(self, device=find_device(self.target))
-        return self
-
-    def backend(self) -> Backend:
-        """Each is imported when needed: the CPU's loads LLVM."""
-        if self.is_gpu:
-            from fusec.backends.gpu import GpuBackend
-
-            return GpuBackend(self.target, self.gpu, self.device)
-
-        from fusec.backends.cpu import CpuBackend
-
-        return CpuBackend(self.target, self.chip)
+class Compiled(NamedTuple):
+    plan: Plan
+    is_repeatable: bool
+    """Whether the source and the options alone decided it, so that it may be cached."""
 
 
 def passes(opt_level: int, *, gpu: bool = False) -> dict[Level, list[Pass]]:
@@ -168,9 +110,14 @@ def pass_types(*, gpu: bool) -> list[type[Pass]]:
     return list(dict.fromkeys(type(s) for steps in passes(2, gpu=gpu).values() for s in steps))
 
 
-def compile_plan(source: "Source", options: Options, observe: Observer | None = None) -> Plan:
+def compile_model(source: "Source", options: Options, observe: Observer | None = None) -> Compiled:
     module, compilation = lower(source, options, "kernel", observe)
-    return make_plan(module, compilation.weights, options.backend())
+    plan = make_plan(module, compilation.weights, options.backend())
+    return Compiled(plan, compilation.is_repeatable)
+
+
+def compile_plan(source: "Source", options: Options, observe: Observer | None = None) -> Plan:
+    return compile_model(source, options, observe).plan
 
 
 def emit(

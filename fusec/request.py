@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+from fusec.options import Options
 from fusec.runtime.arguments import as_array, unknown_name
 from fusec.runtime.files import as_path
 from fusec.runtime.gpu.discovery import find_device
@@ -20,7 +21,7 @@ from fusec.runtime.host import MAX_THREADS
 from fusec.targets import ABSENT_TARGETS, PRECISIONS, TARGETS
 
 if TYPE_CHECKING:
-    from fusec.pipeline import Options, Source
+    from fusec.pipeline import Source
     from fusec.runtime.gpu.device import Device
 
 
@@ -61,7 +62,7 @@ def options(
     precision: object,
     threads: object,
     tune: object,
-) -> "Options":
+) -> Options:
     if not isinstance(target, str) or target not in (*TARGETS, *ABSENT_TARGETS):
         raise unknown_name("target", target, list(TARGETS))
     if target in ABSENT_TARGETS:
@@ -78,14 +79,10 @@ def options(
         raise FusecError(f"tune must be True or False, not {tune!r}")
     if tune:
         raise FusecError("this version of fusec cannot tune; its cost model picks each schedule")
-    chosen = named_device(target, device)
-
-    from fusec.pipeline import Options
-
     return Options(
         target=target,
         arch=arch,
-        device=chosen,
+        device=named_device(target, device),
         dims=None if dims is None else _dims(dims),
         weights=None if weights is None else _weights(weights),
         opt_level=_integer(opt_level, "opt_level", 0, 2),

@@ -65,6 +65,18 @@ def bench_command(inputs: tuple[str, ...], seed: int, runs: int | None, **option
     running.bench(Job(**options), inputs, seed, runs)
 
 
+@main.command("cache")
+@click.option("--clear", is_flag=True, help="Delete every entry.")
+def cache_command(clear: bool) -> None:
+    """Show what the cache holds, or clear it."""
+    from fusec.cli import cache
+
+    if clear:
+        cache.clear()
+    else:
+        cache.show()
+
+
 @main.command("targets")
 def targets_command() -> None:
     """List what can be compiled for, and what can run here."""

@@ -41,7 +41,7 @@ class Compiler:
             opt_level=2 if job.opt_level is None else job.opt_level,
             precision=job.precision,
             threads=job.threads,
-            tune=job.tune,
+            tune=job.tuning,
         )
         self._source = request.read_source(job.model)
         job.check_output(output, self._source.named_files())

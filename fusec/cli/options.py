@@ -40,6 +40,11 @@ class Job:
     def is_compiled(self) -> bool:
         return self.model.suffix == ".fgx"
 
+    @property
+    def tuning(self) -> object:
+        """As `fusec.compile` takes it."""
+        return self.tune
+
     def check_output(self, output: Path | None, named_files: Iterable[Path] = ()) -> None:
         for source in filter(None, (self.model, self.weights, *named_files)):
             if output and output.exists() and source.exists() and output.samefile(source):

@@ -1,0 +1,1 @@
+"""Compiles the fused operations that users register."""

@@ -1,0 +1,1 @@
+"""Turns a plan into a library that C programs can call."""

@@ -1,0 +1,1 @@
+"""Measures the ways to run each kernel, and keeps the fastest."""
