@@ -2,8 +2,14 @@
 
 import os
 import zlib
+from collections.abc import Callable
+from functools import partial
+from io import BufferedReader
+from operator import index
 from pathlib import Path
+from pickle import PickleBuffer
 from struct import Struct
+from typing import SupportsIndex
 
 import cbor2
 import numpy as np
@@ -24,6 +30,53 @@ _DATA_ALIGNMENT = 4096
 
 
 def write(plan: Plan, path: str | os.PathLike[str]) -> None:
+    parts = _parts(plan)
+    with replacing(as_path(path, "the file to save")) as file:
+        file.writelines(parts)
+
+
+def dumps(plan: Plan) -> bytes:
+    """What `write` would put in a file."""
+    return b"".join(_parts(plan))
+
+
+def read(path: Path) -> Plan:
+    try:
+        with path.open("rb") as file:
+            return _restore(os.fstat(file.fileno()).st_size, partial(_read_at, file))
+    except OSError as error:
+        raise FusecError(f"cannot read {path}: {error.strerror}") from None
+    except FusecError as error:
+        raise FusecError(f"cannot load {path}: {error}") from None
+
+
+def loads(contents: bytes | bytearray | memoryview) -> Plan:
+    """The plan has its own copy of the weights."""
+    flat = np.frombuffer(contents, np.uint8)
+
+    def copy_at(start: int, target: Array) -> None:
+        target[:] = flat[start : start + len(target)]
+
+    try:
+        return _restore(len(flat), copy_at)
+    except FusecError as error:
+        raise FusecError(f"cannot load the executable's .fgx contents: {error}") from None
+
+
+class Pickled:
+    """Goes into a pickle as a plan's `.fgx` contents, and comes out as the plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
+        contents = dumps(self._plan)
+        # A buffer may travel beside the pickle, as Dask's do, instead of being copied into it.
+        return loads, (PickleBuffer(contents) if index(protocol) >= 5 else contents,)
+
+
+def _parts(plan: Plan) -> list[bytes | memoryview]:
+    """The file in pieces, among which the weights are not copies."""
     data: list[bytes | memoryview] = []
     data_bytes = 0
 
@@ -39,34 +92,27 @@ def write(plan: Plan, path: str | os.PathLike[str]) -> None:
     data_start = memory.round_up(_HEADER.size + len(described), _DATA_ALIGNMENT)
     length = data_start + data_bytes + _CHECKSUM.size
     header = _HEADER.pack(MAGIC, VERSION, len(described), data_start, length)
+    parts = [(header + described).ljust(data_start, b"\0"), *data]
     checksum = 0
-    with replacing(as_path(path, "the file to save")) as file:
-        for part in ((header + described).ljust(data_start, b"\0"), *data):
-            file.write(part)
-            checksum = zlib.crc32(part, checksum)
-        file.write(_CHECKSUM.pack(checksum))
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return [*parts, _CHECKSUM.pack(checksum)]
 
 
-def read(path: Path) -> Plan:
-    try:
-        return _read(path)
-    except OSError as error:
-        raise FusecError(f"cannot read {path}: {error.strerror}") from None
-    except FusecError as error:
-        raise FusecError(f"cannot load {path}: {error}") from None
+def _read_at(file: BufferedReader, start: int, target: Array) -> None:
+    file.seek(start)
+    file.readinto(target.data)
 
 
-def _read(path: Path) -> Plan:
-    with path.open("rb") as file:
-        described_bytes, data_start, length = _check_header(
-            file.read(_HEADER.size), os.fstat(file.fileno()).st_size
-        )
-        # A mapping would follow later changes to the file, and would not get huge pages.
-        block = memory.Block(length)
-        contents = block.array((length,), np.dtype(np.uint8)).data
-        file.seek(0)
-        file.readinto(contents)
-    body, checksum = contents[: -_CHECKSUM.size], contents[-_CHECKSUM.size :]
+def _restore(length: int, copy_at: Callable[[int, Array], None]) -> Plan:
+    header = np.zeros(min(length, _HEADER.size), np.uint8)
+    copy_at(0, header)
+    described_bytes, data_start = _check_header(header.tobytes(), length)
+    # A mapping would follow later changes to the file, and would not get huge pages.
+    block = memory.Block(length)
+    contents = block.array((length,), np.dtype(np.uint8))
+    copy_at(0, contents)
+    body, checksum = contents.data[: -_CHECKSUM.size], contents.data[-_CHECKSUM.size :]
     if (zlib.crc32(body),) != _CHECKSUM.unpack(checksum):
         raise FusecError("the file is damaged: its checksum does not match")
 
@@ -83,7 +129,7 @@ def _read(path: Path) -> Plan:
         raise FusecError(f"the file is damaged: its description is invalid ({error})") from None
 
 
-def _check_header(header: bytes, actual_length: int) -> tuple[int, int, int]:
+def _check_header(header: bytes, actual_length: int) -> tuple[int, int]:
     if not header or not MAGIC.startswith(header[: len(MAGIC)]):
         raise FusecError("it is not an .fgx file")
     if len(header) < _HEADER.size:
@@ -97,4 +143,4 @@ def _check_header(header: bytes, actual_length: int) -> tuple[int, int, int]:
     if length != actual_length:
         problem = "truncated" if actual_length < length else "damaged"
         raise FusecError(f"the file is {problem}: it has {actual_length} bytes, not {length}")
-    return described_bytes, data_start, length
+    return described_bytes, data_start

@@ -40,7 +40,7 @@ class Interface(NamedTuple):
 
 
 class Runner(Protocol):
-    """Calls a plan on one kind of device."""
+    """Calls a plan on one kind of device. It pickles."""
 
     @property
     def plan(self) -> Plan: ...
@@ -136,6 +136,16 @@ class Executable:
     def synchronize(self) -> None:
         """Wait for earlier calls. On the CPU, a call has finished when it returns."""
         self._runner.synchronize()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self).around, (self._runner, self._interface)
+
+    def __copy__(self) -> Self:
+        """It never changes, so it is its own copy, as a function is."""
+        return self
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         name, platform, *sides = self._interface

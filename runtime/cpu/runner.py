@@ -8,7 +8,7 @@ from typing import Any
 from numpy import ndarray
 
 from fusec.dtypes import Array
-from fusec.runtime import arguments, memory
+from fusec.runtime import arguments, artifact, memory
 from fusec.runtime.arguments import CpuArray, DeviceArray, is_dense
 from fusec.runtime.cpu.program import Call, Program
 from fusec.runtime.host import default_threads
@@ -31,7 +31,11 @@ class CpuRunner:
     def __init__(self, plan: Plan, threads: int | None) -> None:
         self.plan = replace(plan, weights=memory.resident(plan.weights))
         self._input_types = [argument.dtype.numpy for argument in plan.inputs]
+        self._chosen_threads = threads
         self._call_for = _calls_by_shape(self.plan, threads or default_threads())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return CpuRunner, (artifact.Pickled(self.plan), self._chosen_threads)
 
     def plan_with_weights(self) -> Plan:
         return self.plan

@@ -8,7 +8,7 @@ from typing import Any
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
-from fusec.runtime import arguments, memory
+from fusec.runtime import arguments, artifact, memory
 from fusec.runtime.arguments import DeviceArray
 from fusec.runtime.gpu.arrays import GpuArray
 from fusec.runtime.gpu.call import Call
@@ -37,6 +37,9 @@ class GpuRunner:
         else:
             self._loaded = _Loaded(plan, device)
             self.plan = self._loaded.program.plan
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return GpuRunner, (artifact.Pickled(self.plan_with_weights()), None)
 
     def _load(self) -> _Loaded:
         refuse_after_fork()
