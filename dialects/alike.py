@@ -8,6 +8,11 @@ from fusec.dialects.graph import WeightOp
 from fusec.dialects.nest import KernelOp
 
 
+def likeness(kernel: KernelOp) -> Hashable:
+    """Equal for kernels that get the same schedule."""
+    return kernel.structure(), tuple(isinstance(value.owner, WeightOp) for value in kernel.inputs)
+
+
 def rewrite_alike(kernels: Iterable[KernelOp], rewrite: Callable[[KernelOp], None]) -> None:
     """`rewrite` may change a kernel's properties and those of its stages, and nothing else.
 
@@ -16,8 +21,7 @@ def rewrite_alike(kernels: Iterable[KernelOp], rewrite: Callable[[KernelOp], Non
     firsts: dict[Hashable, tuple[KernelOp, list[SSAValue]]] = {}
     for kernel in kernels:
         values = [*kernel.inputs, *(stage.result for stage in kernel.stages)]
-        key = kernel.structure(), tuple(isinstance(value.owner, WeightOp) for value in values)
-        first, theirs = firsts.setdefault(key, (kernel, values))
+        first, theirs = firsts.setdefault(likeness(kernel), (kernel, values))
         if first is kernel:
             rewrite(kernel)
             continue

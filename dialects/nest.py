@@ -36,6 +36,7 @@ from fusec.dialects import syntax, term
 from fusec.dialects.attributes import Plain, Size, Sizes, Tensor, TensorType, Texts, tensor_of
 from fusec.dialects.base import PlainOp, check, parse_optional_value
 from fusec.dialects.index import Axis, Index, Shape, axes_of, product, unflatten
+from fusec.dialects.preferences import Preferences, PreferencesAttr
 from fusec.dialects.schedule import Schedule, ScheduleAttr
 from fusec.dialects.term import Axes, Change, Read, Reduce, Slot, Sweep, Term
 from fusec.dialects.term_syntax import TermParser, axes_text, parse_axes, term_lines
@@ -285,6 +286,7 @@ class KernelOp(IRDLOperation):
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
     axes = prop_def(AxesAttr)
+    preferred = opt_prop_def(PreferencesAttr, prop_name="prefer")
     tile = opt_prop_def(Sizes)
     plan = opt_prop_def(ScheduleAttr, prop_name="schedule")
     declined = opt_prop_def(Texts)
@@ -306,6 +308,15 @@ class KernelOp(IRDLOperation):
     @schedule.setter
     def schedule(self, schedule: Schedule) -> None:
         self.plan = ScheduleAttr(schedule)
+
+    @property
+    def prefer(self) -> Preferences:
+        """Where the passes that schedule it are to overrule their cost models."""
+        return self.preferred.data if self.preferred else Preferences()
+
+    @prefer.setter
+    def prefer(self, prefer: Preferences) -> None:
+        self.preferred = PreferencesAttr(prefer) if prefer.ranks else None
 
     @property
     def stages(self) -> list[ComputeOp]:
@@ -330,6 +341,7 @@ class KernelOp(IRDLOperation):
         number = {value: position for position, value in enumerate(values)}.__getitem__
         return (
             self.axes,
+            self.preferred,
             self.tile,
             self.plan,
             tuple(value.type for value in values),
@@ -353,16 +365,18 @@ class KernelOp(IRDLOperation):
                     check(own, "a stage reads another outside its own rows")
 
     def print(self, printer: Printer) -> None:
+        prefer = f" prefer {self.preferred.text()}" if self.preferred else ""
         tile = f" tile {self.tile.text()}" if self.tile else ""
         schedule = f" schedule {self.plan.text()}" if self.plan else ""
         declined = f" declined {self.declined.text()}" if self.declined else ""
-        printer.print_string(f" {self.axes.text()}{tile}{schedule}{declined} ")
+        printer.print_string(f" {self.axes.text()}{prefer}{tile}{schedule}{declined} ")
         printer.print_region(self.body)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {"axes": AxesAttr(parse_axes(parser))}
         optional: dict[str, type[Plain[Any]]] = {
+            "prefer": PreferencesAttr,
             "tile": Sizes,
             "schedule": ScheduleAttr,
             "declined": Texts,
@@ -379,4 +393,6 @@ class KernelOp(IRDLOperation):
         )
 
 
-NestDialect = Dialect("nest", [ComputeOp, KernelOp, YieldOp], [NestAttr, AxesAttr, ScheduleAttr])
+NestDialect = Dialect(
+    "nest", [ComputeOp, KernelOp, YieldOp], [NestAttr, AxesAttr, PreferencesAttr, ScheduleAttr]
+)

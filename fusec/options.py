@@ -24,9 +24,11 @@ class Tuning:
     """How `fusec.compile` is to measure schedules."""
 
     seconds: float = 60.0
-    """The budget."""
+    """The budget. With 0, only what earlier runs have measured is used."""
     sizes: Mapping[str, int | tuple[int, int]] = field(default_factory=dict[str, int])
     """For named dimensions, the size that calls will have, or the lowest and the highest."""
+    verbose: bool = False
+    """Whether to end with a summary on standard error."""
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,12 @@ from fusec.compiler.nest_passes.merge import MergeAxes
 from fusec.compiler.nest_passes.order import OrderKernels
 from fusec.compiler.nest_passes.split import SplitAxes, SplitReductions
 from fusec.compiler.nest_passes.stage import FormKernels
+from fusec.dialects.graph import model_of
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dtypes import Array
 from fusec.lowering.memory import PlanMemory
 from fusec.options import Options as Options
-from fusec.planning import make_plan
+from fusec.planning import dims_of, make_plan
 from fusec.runtime.plan import Plan
 
 if TYPE_CHECKING:
@@ -149,7 +150,10 @@ def lower(
     with _collector_paused():
         module, weights = build(source, options)
         compilation = Compilation(options.gpu if options.is_gpu else options.chip.target, weights)
-        for level, steps in passes(options.opt_level, gpu=options.is_gpu).items():
+        levels = passes(options.opt_level, gpu=options.is_gpu)
+        if options.tune:
+            levels["fused"] = _tuned(levels, source, module, options)
+        for level, steps in levels.items():
             for step in steps:
                 step.apply(compilation, module)
                 if observe:
@@ -158,6 +162,22 @@ def lower(
             if level == goal:
                 break
     return module, compilation
+
+
+def _tuned(
+    levels: dict[Level, list[Pass]], source: "Source", module: ModuleOp, options: Options
+) -> list[Pass]:
+    from fusec.tuning.machine import Machine
+    from fusec.tuning.search import with_tuning
+    from fusec.tuning.sizes import check_names
+
+    names = dict.fromkeys(dims_of(model_of(module)))
+    if not isinstance(source, fg.Source):
+        # The importer may have tied a name to others, or a call may have fixed it.
+        extents = (extent for each in source.inputs.values() for extent in each.shape or ())
+        names |= dict.fromkeys(extent for extent in extents if isinstance(extent, str))
+    check_names(options, names)
+    return with_tuning(levels["fused"], levels["kernel"], Machine.of(options))
 
 
 def module_text(module: ModuleOp, locations: bool) -> str:

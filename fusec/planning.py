@@ -82,8 +82,8 @@ class Formulas:
 
     def argument(self, name: str, value: SSAValue) -> Argument:
         tensor = tensor_of(value)
-        shape = tuple(n if isinstance(n, int) else str(n) for n in tensor.shape)
-        return Argument(name, tensor.dtype, shape, tuple(map(self.of, tensor.shape)))
+        shape = tuple(n if isinstance(n, int) else str(n) for n in tensor.memory_shape)
+        return Argument(name, tensor.dtype, shape, tuple(map(self.of, tensor.memory_shape)))
 
 
 class Step(NamedTuple):

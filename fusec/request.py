@@ -5,14 +5,15 @@ The compiler is imported only once they are known to be good, and never by `fuse
 
 import os
 import sys
-from collections.abc import Mapping
-from numbers import Integral
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
-from fusec.options import Options
+from fusec.options import Options, Tuning
 from fusec.runtime.arguments import as_array, unknown_name
 from fusec.runtime.files import as_path
 from fusec.runtime.gpu.discovery import find_device
@@ -75,10 +76,6 @@ def options(
         if not isinstance(precision, str) or precision not in PRECISIONS:
             raise unknown_name("precision", precision, PRECISIONS)
         raise FusecError("this version of fusec cannot lower precision; use `cast` in the graph")
-    if not isinstance(tune, bool):
-        raise FusecError(f"tune must be True or False, not {tune!r}")
-    if tune:
-        raise FusecError("this version of fusec cannot tune; its cost model picks each schedule")
     return Options(
         target=target,
         arch=arch,
@@ -87,6 +84,7 @@ def options(
         weights=None if weights is None else _weights(weights),
         opt_level=_integer(opt_level, "opt_level", 0, 2),
         threads=thread_count(threads),
+        tune=_tuning(tune),
     )
 
 
@@ -130,6 +128,29 @@ def _dims(dims: object) -> dict[str, int]:
         name: _integer(size, f"dimension '{name}'", 0, 2**63 - 1)
         for name, size in _named(dims, "dims", "a dict of sizes by name").items()
     }
+
+
+def _tuning(tune: object) -> Tuning | None:
+    if isinstance(tune, bool):
+        return Tuning() if tune else None
+    if not isinstance(tune, Tuning):
+        raise FusecError(f"tune must be True or False, or a fusec.Tuning, not {tune!r}")
+    seconds = cast(object, tune.seconds)
+    if isinstance(seconds, bool) or not (isinstance(seconds, Real) and float(seconds) >= 0):
+        raise FusecError(f"the budget for tuning must be 0 or more seconds, not {seconds!r}")
+    sizes = _named(tune.sizes, "the sizes to tune for", "a dict of sizes or ranges by name")
+    ranges = {name: _range(size, f"the size to tune '{name}' for") for name, size in sizes.items()}
+    return replace(tune, seconds=float(seconds), sizes=ranges)
+
+
+def _range(value: object, role: str) -> tuple[int, int]:
+    ends = cast(Sequence[object], value) if isinstance(value, tuple | list) else (value, value)
+    if len(ends) != 2:
+        raise FusecError(f"{role} must be a number, or the lowest and the highest, not {value!r}")
+    low, high = (_integer(end, role, 0, 2**63 - 1) for end in ends)
+    if low > high:
+        raise FusecError(f"{role} goes from {low} down to {high}; give the lowest first")
+    return low, high
 
 
 def _weights(weights: object) -> Path | dict[str, Array]:

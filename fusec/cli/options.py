@@ -32,7 +32,9 @@ class Job:
     opt_level: int | None
     threads: int | None
     precision: str | None
-    tune: bool
+    tune_flag: bool
+    tune_seconds: float | None
+    tune_dims: dict[str, tuple[int, int]]
     stats: bool
     dump: Path | None
 
@@ -41,9 +43,16 @@ class Job:
         return self.model.suffix == ".fgx"
 
     @property
+    def tune(self) -> bool:
+        return self.tune_flag or self.tune_seconds is not None or bool(self.tune_dims)
+
+    @property
     def tuning(self) -> object:
         """As `fusec.compile` takes it."""
-        return self.tune
+        from fusec.options import Tuning
+
+        seconds = Tuning.seconds if self.tune_seconds is None else self.tune_seconds
+        return self.tune and Tuning(seconds, self.tune_dims, verbose=True)
 
     def check_output(self, output: Path | None, named_files: Iterable[Path] = ()) -> None:
         for source in filter(None, (self.model, self.weights, *named_files)):
@@ -60,6 +69,21 @@ def _parse_dims(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
         if dims.setdefault(name, size) != size:
             raise click.BadParameter(f"'{name}' is given two sizes")
     return dims
+
+
+def _parse_ranges(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[int, int]]:
+    ranges: dict[str, tuple[int, int]] = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+)=([0-9]{1,100})(?:\.\.([0-9]{1,100}))?", text)):
+            raise click.BadParameter(
+                f"expected NAME=SIZE or NAME=LOW..HIGH, such as seq=16..256, not '{text}'"
+            )
+        name, ends = match[1], (int(match[2]), int(match[3] or match[2]))
+        if ranges.setdefault(name, ends) != ends:
+            raise click.BadParameter(f"'{name}' is given two sizes")
+    return ranges
 
 
 def _all_of(*decorators: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
@@ -109,7 +133,23 @@ model_options = _all_of(
         help="How many threads run a call on the CPU. [default: one for each usable core]",
     ),
     click.option("--precision", type=click.Choice(PRECISIONS), hidden=True),
-    click.option("--tune", is_flag=True, hidden=True),
+    click.option(
+        "--tune", "tune_flag", is_flag=True, help="Time several schedules, and keep the fastest."
+    ),
+    click.option(
+        "--tune-seconds",
+        type=click.FloatRange(min=0),
+        metavar="S",
+        help="Tune for at most this long. [default: 60]",
+    ),
+    click.option(
+        "--tune-dim",
+        "tune_dims",
+        multiple=True,
+        callback=_parse_ranges,
+        metavar="NAME=LOW..HIGH",
+        help="Tune for this range, or one size, of a named dimension. Repeatable.",
+    ),
     click.option("--stats", is_flag=True, help="Print what each pass did."),
     click.option("--dump", type=PATH, metavar="DIR", help="Write the IR after each pass there."),
 )

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fusec.dialects.analysis import typical
 from fusec.dialects.index import Index
+from fusec.dialects.preferences import Preferences
 from fusec.dialects.target import Target
 from fusec.dtypes import DType
 
@@ -41,7 +42,9 @@ class RegisterTile(NamedTuple):
         return full * self._step(self.rows) + (self._step(last) if rest else 0)
 
 
-def best_register_tile(rows: Index, columns: Index, dtype: DType, target: Target) -> RegisterTile:
+def best_register_tile(
+    rows: Index, columns: Index, dtype: DType, target: Target, prefer: Preferences
+) -> RegisterTile:
     lanes, options = target.lanes(dtype.bytes), list[RegisterTile]()
     for vectors in (1, 2, 3, 4, 6, 8) if lanes > 1 else (1,):
         # Beside the sums: one step of the panel, and two broadcasts in flight.
@@ -55,4 +58,5 @@ def best_register_tile(rows: Index, columns: Index, dtype: DType, target: Target
             for extent in SAMPLED_EXTENTS
         )
 
-    return min(options, key=cycles)
+    # Without vectors there is one width, and only the height to choose.
+    return prefer.pick(options, cycles, registers=lambda x: x.vectors if lanes > 1 else x.rows)

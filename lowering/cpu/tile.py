@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -25,6 +26,7 @@ from fusec.dialects.index import (
 )
 from fusec.dialects.nest import AxesAttr, ComputeOp, KernelOp, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.preferences import Preferences
 from fusec.dialects.schedule import Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
@@ -82,7 +84,7 @@ def fill(axes: Axes, budget: Index, granules: Mapping[Axis, int] | None = None) 
 def _tile_kernel(kernel: KernelOp, target: Target) -> None:
     stages = kernel.stages
     contractions = {
-        stage: _Blocking(stage, schedule, target)
+        stage: _Blocking(stage, schedule, target, kernel.prefer)
         for stage in stages
         if isinstance(schedule := stage.schedule, RegisterTiles)
     }
@@ -99,7 +101,8 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
         if len(stages) > 1 and isinstance(lead.schedule, Loops):
             # Otherwise memory would be idle in all but the first stage and the last.
             far = not at_most(volume(shared) * _bytes_per_point(kernel, False), target.l2_bytes)
-            lead.schedule = replace(lead.schedule, prefetch=far and lead.schedule.lanes > 1)
+            prefetch = kernel.prefer.nth("prefetch", far, not far)
+            lead.schedule = replace(lead.schedule, prefetch=prefetch and lead.schedule.lanes > 1)
     kernel.axes, kernel.tile = AxesAttr(shared), Sizes(tuple(sizes[axis] for axis in shared))
     for stage, blocking in contractions.items():
         own = sizes if stage is lead else blocking.best(granules, 0)
@@ -148,7 +151,7 @@ def _map_tile(
         budget = minimum(budget, ceil_div(points, 4 * target.threads))
     else:
         budget = minimum(budget, 8 * TASK_WORK // _work_per_point(kernel))
-    budget = maximum(budget, TASK_WORK // _work_per_point(kernel))
+    budget = kernel.prefer.scaled("tile", maximum(budget, TASK_WORK // _work_per_point(kernel)))
 
     # Where a read runs along another axis than the store, a square tile uses whole cache lines.
     crossing = [
@@ -159,7 +162,7 @@ def _map_tile(
     ]
     if not crossing:
         return fill(shared, budget, granules)
-    square = fill(shared[-1:], TRANSPOSED_SIDE, granules)
+    square = fill(shared[-1:], kernel.prefer.scaled("columns", TRANSPOSED_SIDE), granules)
     others = (*(axis for axis in shared[:-1] if axis is not crossing[0]), crossing[0])
     return square | fill(others, maximum(budget // square[shared[-1]], 16), granules)
 
@@ -167,8 +170,10 @@ def _map_tile(
 class _Blocking:
     """The cache blocks of one contraction."""
 
-    def __init__(self, stage: ComputeOp, schedule: RegisterTiles, target: Target) -> None:
-        self.schedule, self.target = schedule, target
+    def __init__(
+        self, stage: ComputeOp, schedule: RegisterTiles, target: Target, prefer: Preferences
+    ) -> None:
+        self.schedule, self.target, self.prefer = schedule, target, prefer
         self.problem = problem = scheduled_contraction(stage, schedule)
         self.element = problem.reduction.dtype.bytes
         vectors = schedule.lanes // target.lanes(self.element)
@@ -176,6 +181,7 @@ class _Blocking:
         self.share = overlap(windows(problem)) if isinstance(schedule.row_operand, Patch) else 1
         # A panel and the rows that pass it fill L1.
         steps = target.l1_bytes // (self.element * (schedule.lanes + schedule.rows))
+        steps = prefer.scaled("depth", steps)
         line = {problem.depth[-1]: CACHE_LINE // self.element}
         self.depth = fill(problem.depth, round_up(steps, CACHE_LINE // self.element), line)
 
@@ -200,7 +206,13 @@ class _Blocking:
             for extent in SAMPLED_EXTENTS
         ]
         regrets = [sum(each[n] / min(each) for each in costs) for n in range(len(distinct))]
-        return distinct[regrets.index(min(regrets))]
+
+        def magnitude(axes: Axes, number: int) -> int:
+            return typical(product(distinct[number][axis] for axis in axes)).bit_length()
+
+        height, width = partial(magnitude, problem.down), partial(magnitude, (problem.across,))
+        numbers = range(len(distinct))
+        return distinct[self.prefer.pick(numbers, regrets.__getitem__, tile=height, columns=width)]
 
     def _cycles(self, sizes: Sizing, staged_bytes: Index, extent: int) -> float:
         """Until the last thread is done."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,6 +21,7 @@ from fusec.dialects.analysis import (
 from fusec.dialects.index import Axis, Index, axes_of, stride, total
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.preferences import Preferences
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Change, Read, Slot, Sweep, Term
@@ -38,6 +40,10 @@ FAR = 1024
 NEAR_ROWS_BYTES = 512
 """Rows of a matrix this close together stream through the cache as well as packed ones."""
 
+_Strides = Callable[[Axis], Index | None]
+_Offsets = Callable[[Term], Index | None]
+_cycles = itemgetter(0)
+
 
 @dataclass(frozen=True)
 class Vectorize(Pass):
@@ -47,7 +53,7 @@ class Vectorize(Pass):
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         def vectorize(kernel: KernelOp) -> None:
             for stage in kernel.stages:
-                _Vectorizer(stage, whole(kernel.axes.data), compilation.target).run()
+                _Vectorizer(stage, whole(kernel.axes.data), compilation.target, kernel.prefer).run()
 
         kernels = kernels_of(module)
         rewrite_alike(kernels, vectorize)
@@ -59,6 +65,7 @@ class _Vectorizer:
     stage: ComputeOp
     tile: Box
     target: Target
+    prefer: Preferences
 
     def __post_init__(self) -> None:
         self.store = self.stage.tensor.offset(self.stage.nest.store)
@@ -69,7 +76,8 @@ class _Vectorizer:
         # Stages that share rows are all written along those rows.
         by_rows = [each for each in orientations if all(map(is_shared, each.down))]
         if options := [self._contraction(each) for each in by_rows or orientations]:
-            _, self.stage.nest, self.stage.schedule = min(options, key=lambda option: option[0])
+            best = self.prefer.pick(options, _cycles, orientation=itemgetter(2))
+            _, self.stage.nest, self.stage.schedule = best
         else:
             self.stage.nest, self.stage.schedule = self._loops(nest)
 
@@ -81,9 +89,7 @@ class _Vectorizer:
         sizes = [node.dtype.bytes for node in term.walk(root) if node.dtype is not DType.I64]
         return self.target.lanes(max([root.dtype.bytes, *sizes]))
 
-    def _vector_cycles(
-        self, root: Term, axis: Axis, lanes: int, offset: Callable[[Term], Index | None]
-    ) -> float:
+    def _vector_cycles(self, root: Term, axis: Axis, lanes: int, offset: _Offsets) -> float:
         """To evaluate one vector of a term along `axis`."""
         nodes = term.walk(root)
         gathered = {x.axis for x in nodes if isinstance(x, term.Lookup) and axis in x.key.axes}
@@ -98,23 +104,32 @@ class _Vectorizer:
         return cycles
 
     def _map(
-        self,
-        root: Term,
-        axes: Axes,
-        store: Callable[[Axis], Index | None],
-        offset: Callable[[Term], Index | None],
+        self, root: Term, axes: Axes, store: _Strides, offset: _Offsets
     ) -> tuple[float, Loops]:
-        """The cheapest way to evaluate and store a term, and its cycles for each element."""
+        return min(self._maps(root, axes, store, offset), key=_cycles)
+
+    def _maps(
+        self, root: Term, axes: Axes, store: _Strides, offset: _Offsets
+    ) -> list[tuple[float, Loops]]:
+        """The ways to evaluate and store a term, and their cycles for each element."""
         lanes, options = self._lanes(root), [(cost(root) / 2 + 1, Loops())]
         for axis in reversed(axes) if lanes > 1 else ():
             extent = typical(axis.extent)
             step = self._vector_cycles(root, axis, lanes, offset)
             step += _access_cycles(store(axis), lanes) * 1.25
             cycles = step * -(-extent // lanes) + (MASKED_STORE_CYCLES if extent % lanes else 0)
-            options.append(
-                (cycles / extent, _vectors(axis, lanes, 4 if cost(root) < LARGE_TERM else 1))
-            )
-        return min(options, key=lambda option: option[0])
+            registers = 4 if cost(root) < LARGE_TERM else 1
+            options.append((cycles / extent, self._vectors(axis, lanes, registers)))
+        return options
+
+    def _vectors(self, axis: Axis, lanes: int, registers: int) -> Loops:
+        """Up to `registers` at a time, if that leaves no tail or the axis is long."""
+        if lanes == 1:
+            return Loops()
+        extent = typical(axis.extent)
+        while registers > 1 and extent % (registers * lanes) and extent < 4 * registers * lanes:
+            registers //= 2
+        return Loops(axis.name, self.prefer.scaled("lanes", registers) * lanes, lanes)
 
     def _loops(self, nest: Nest) -> tuple[Nest, Schedule]:
         axes, reduction = by_stride(nest.axes, self.store), nest.reduction
@@ -122,10 +137,11 @@ class _Vectorizer:
             # Only a scan does the same to every line.
             lines = [a for a in axes if a is not nest.body.line and stride(self.store, a) == 1]
             wide = lines and nest.body.kind == "scan"
-            schedule = _vectors(lines[0], self._lanes(nest.body), 2) if wide else Loops()
+            schedule = self._vectors(lines[0], self._lanes(nest.body), 2) if wide else Loops()
             return _ordered(nest, axes, (), schedule), schedule
         if reduction is None:
-            _, schedule = self._map(nest.body, axes, self._store_stride, self._offset)
+            options = self._maps(nest.body, axes, self._store_stride, self._offset)
+            _, schedule = self.prefer.pick(options, _cycles, vector=itemgetter(1))
             return _ordered(nest, axes, (), schedule), schedule
 
         lanes, length = self._lanes(reduction), typical(volume(nest.reduced))
@@ -140,8 +156,8 @@ class _Vectorizer:
             else:
                 store = _access_cycles(self._store_stride(axis), lanes)
                 cycles = (length * step + once + store) * share
-            options.append((cycles, _vectors(axis, lanes, 4)))
-        _, schedule = min(options, key=lambda option: option[0])
+            options.append((cycles, self._vectors(axis, lanes, 4)))
+        _, schedule = self.prefer.pick(options, _cycles, vector=itemgetter(1))
         reduced = self._in_read_order(nest.reduced, reduction)
         return _ordered(nest, axes, reduced, schedule), schedule
 
@@ -157,7 +173,8 @@ class _Vectorizer:
         across, rows = problem.across, volume(problem.down)
         down = by_stride(problem.down, self.store)
         depth = self._in_read_order(problem.depth, problem.row)
-        tile = best_register_tile(rows, across.extent, problem.reduction.dtype, self.target)
+        dtype = problem.reduction.dtype
+        tile = best_register_tile(rows, across.extent, dtype, self.target, self.prefer)
         row_cycles, row_operand = self._row_operand(problem, down, depth)
         column_cycles, column_operand = self._column_operand(problem, depth, tile.lanes)
         epilogue_cycles, epilogue = self._epilogue(problem, down)
@@ -181,7 +198,8 @@ class _Vectorizer:
 
     def _row_operand(self, problem: Contraction, down: Axes, depth: Axes) -> tuple[float, Schedule]:
         row = problem.row
-        if _is_dense(self._offset(row), depth, 2 * row.dtype.bytes, row.dtype):
+        is_dense = _is_dense(self._offset(row), depth, 2 * row.dtype.bytes, row.dtype)
+        if self.prefer.nth("packing", is_dense, False):
             return 0, Direct()
         if found := windows(problem):
             spans = {
@@ -231,16 +249,6 @@ def _access_cycles(step: Index | None, lanes: int) -> float:
     if step is None:
         return 3 * lanes
     return {0: 0, 1: 1, -1: 2, 2: 3}.get(step, lanes) if isinstance(step, int) else lanes
-
-
-def _vectors(axis: Axis, lanes: int, registers: int) -> Loops:
-    """Up to `registers` at a time, if that leaves no tail or the axis is long."""
-    if lanes == 1:
-        return Loops()
-    extent = typical(axis.extent)
-    while registers > 1 and extent % (registers * lanes) and extent < 4 * registers * lanes:
-        registers //= 2
-    return Loops(axis.name, registers * lanes, lanes)
 
 
 def _ordered(nest: Nest, axes: Axes, reduced: Axes, schedule: Loops) -> Nest:

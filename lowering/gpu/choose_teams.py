@@ -29,7 +29,7 @@ from fusec.lowering.gpu.team import SQUAD, exchange_elements
 
 BUSY_THREADS = 2048
 """For each core, to keep memory busy."""
-LARGEST_GROUP = 1024
+USUAL_GROUP, LARGEST_GROUP = 256, 1024
 SHORT_ROW = 16
 """A thread takes the whole of a shorter row: what its neighbours skip is then still in cache."""
 SMALL_WINDOW = 32
@@ -46,27 +46,39 @@ def choose_teams(kernel: KernelOp, target: Target) -> Teams:
             schedule = replace(schedule, team=1, elastic=False)
         else:
             schedule = replace(schedule, lanes=schedule.lanes // 2)
-    return replace(schedule, chunk=_chunk(kernel, schedule, target))
+    chunk = _chunk(kernel, schedule, target)
+    return replace(
+        schedule, chunk=chunk and kernel.prefer.nth("split", chunk, 2 * chunk, chunk // 2, 0)
+    )
+
+
+def _threads(kernel: KernelOp, target: Target, wanted: int = USUAL_GROUP) -> int:
+    return group_size(target, min(LARGEST_GROUP, kernel.prefer.scaled("threads", wanted)))
+
+
+def _lanes(kernel: KernelOp, widest: int) -> int:
+    return min(widest, kernel.prefer.scaled("lanes", widest))
 
 
 def _along_rows(kernel: KernelOp, target: Target) -> Teams:
-    longest, threads = longest_stage(kernel), group_size(target)
+    longest, threads = longest_stage(kernel), _threads(kernel, target)
     axes, rows = divided_axes(longest), volume(kernel.axes.data)
-    lanes, length = best_lanes(accesses_of(longest, kernel), axes), volume(axes)
+    lanes, length = _lanes(kernel, best_lanes(accesses_of(longest, kernel), axes)), volume(axes)
     if not isinstance(length, int):
         return Teams(threads, threads, lanes, along_rows=True, elastic=threads > SQUAD)
     if len(kernel.stages) > 1 and length > threads * HELD_ELEMENTS:
         # Fewer rows at a time stay in registers or in cache, from stage to stage.
-        threads = group_size(target, min(LARGEST_GROUP, power_above(length // HELD_ELEMENTS)))
+        threads = _threads(kernel, target, min(LARGEST_GROUP, power_above(length // HELD_ELEMENTS)))
     runs = -(-length // lanes)
     least = max(WARP // lanes, _wanted(typical(rows), target) if isinstance(rows, int) else 1)
-    team = power_above(max(runs // IN_FLIGHT, min(runs, least)))
-    return Teams(threads, min(threads, team), lanes, along_rows=True)
+    team = min(threads, power_above(max(runs // IN_FLIGHT, min(runs, least))))
+    return Teams(threads, min(threads, kernel.prefer.scaled("team", team)), lanes, along_rows=True)
 
 
 def _across_rows(kernel: KernelOp, target: Target) -> Teams:
-    shared, threads = kernel.axes.data, group_size(target)
-    lanes = best_lanes([x for stage in kernel.stages for x in accesses_of(stage, kernel)], shared)
+    shared, threads = kernel.axes.data, _threads(kernel, target)
+    accesses = [each for stage in kernel.stages for each in accesses_of(stage, kernel)]
+    lanes = _lanes(kernel, best_lanes(accesses, shared))
     length = typical(volume(divided_axes(longest_stage(kernel))), LIKELY_LENGTH)
     if length <= SMALL_WINDOW:
         return Teams(threads, 1, lanes)
@@ -77,7 +89,8 @@ def _across_rows(kernel: KernelOp, target: Target) -> Teams:
     if len(kernel.stages) > 1:
         team = max(team, length * lanes // HELD_ELEMENTS)
     most = threads // min(power_above(pieces), side_by_side, threads)
-    return Teams(threads, min(most, power_above(team)), lanes)
+    team = kernel.prefer.scaled("team", min(most, power_above(team)))
+    return Teams(threads, min(threads, team), lanes)
 
 
 def _wanted(rows: int, target: Target) -> int:
@@ -140,7 +153,7 @@ def _local_bytes(kernel: KernelOp, schedule: Teams) -> int:
 
 
 def _for_sweep(kernel: KernelOp, sweep: Sweep, target: Target) -> Teams:
-    (stage,), threads = kernel.stages, group_size(target)
+    (stage,), threads = kernel.stages, _threads(kernel, target)
     length, lines = typical(sweep.line.extent, LIKELY_LENGTH), typical(volume(kernel.axes.data))
     along = store_of(stage).fastest(stage.nest.axes) in (sweep.line, None)
     if sweep.kind == "argsort":

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from itertools import product as combinations
 from math import prod
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fusec.dialects.analysis import typical, volume
 from fusec.dialects.index import Index
+from fusec.dialects.preferences import Preferences
 from fusec.dialects.products import Attention, Product
 from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
 from fusec.dialects.target import Target
@@ -36,12 +38,27 @@ STEP_OVERHEAD = 72
 MEMORY_LATENCY = 540
 LAUNCH_CYCLES = 12000
 
-Tiled = TypeVar("Tiled", LocalTiles, OnlineSoftmax)
+Tiled = LocalTiles | OnlineSoftmax
 
 
 class Choice(NamedTuple):
-    schedule: LocalTiles | OnlineSoftmax | None
+    schedule: Tiled | None
     declined: tuple[str, ...]
+    runners_up: Iterable[Tiled] = ()
+    """The others that fit, best first. They are made only if somebody asks."""
+
+    def preferred(self, prefer: Preferences) -> Tiled | None:
+        return self.schedule and prefer.pick(
+            chain([self.schedule], self.runners_up),
+            tile=lambda each: (_lead(each).rows, _lead(each).columns),
+            registers=lambda each: (_lead(each).thread_rows, _lead(each).thread_columns),
+            depth=lambda each: _lead(each).depth,
+            split=lambda each: _lead(each).chunk.bit_length(),
+        )
+
+
+def _lead(schedule: Tiled) -> LocalTiles:
+    return schedule if isinstance(schedule, LocalTiles) else schedule.scores
 
 
 class Problem(NamedTuple):
@@ -60,12 +77,14 @@ class Problem(NamedTuple):
 
 
 def choose_tiles(product: Product, target: Target) -> Choice:
-    schedule, declined = _best_tiles(Problem.of(product), target)
-    return Choice(schedule and replace(schedule, across=product.columns[-1].name), declined)
+    problem, across = Problem.of(product), product.columns[-1].name
+    ranked = (replace(tiles, across=across, chunk=n) for tiles, n in _ranking(problem, target))
+    return _first_that_fits(ranked, (problem.element_bytes,), target)
 
 
-@lru_cache(maxsize=256)
-def _best_tiles(problem: Problem, target: Target) -> tuple[LocalTiles | None, tuple[str, ...]]:
+@lru_cache(maxsize=64)
+def _ranking(problem: Problem, target: Target) -> list[tuple[LocalTiles, int]]:
+    """Each tile with each chunk of the depth, best first."""
     extents = NAMED_DEPTHS if all(isinstance(size, int) for size in problem[:3]) else NAMED_EXTENTS
     samples = {tuple(typical(size, extent) for size in problem) for extent in extents}
 
@@ -75,8 +94,7 @@ def _best_tiles(problem: Problem, target: Target) -> tuple[LocalTiles | None, tu
     options = (
         (tiles, chunk) for tiles in candidates() for chunk in _chunks(problem, tiles, target)
     )
-    ranked = (replace(tiles, chunk=chunk) for tiles, chunk in sorted(options, key=cost))
-    return _first_that_fits(ranked, (problem.element_bytes,), target)
+    return sorted(options, key=cost)
 
 
 @lru_cache
@@ -144,13 +162,14 @@ def choose_attention(attention: Attention, target: Target) -> Choice:
     queries, keys, width = map(typical, (first.rows, first.columns, second.columns))
     names = attention.first.columns[-1].name, attention.second.columns[-1].name
 
+    def is_too_large(tile: tuple[int, ...]) -> bool:
+        rows, columns = tile[:2]
+        tasks = typical(first.batch) * -(-queries // rows)
+        mostly_empty = rows > 16 and (rows >= 2 * queries or columns >= 4 * keys)
+        return mostly_empty or (rows > 32 and 2 * tasks <= target.threads)
+
     def options() -> Iterator[OnlineSoftmax]:
-        for rows, columns, depth, block in ATTENTION_TILES:
-            tasks = typical(first.batch) * -(-queries // rows)
-            if rows > 16 and (rows >= 2 * queries or columns >= 4 * keys):
-                continue
-            if rows > 32 and 2 * tasks <= target.threads:
-                continue
+        for rows, columns, depth, block in sorted(ATTENTION_TILES, key=is_too_large):
             wide = columns // block
             own = min(8, power_above(-(-width // wide)))
             yield OnlineSoftmax(
@@ -158,30 +177,35 @@ def choose_attention(attention: Attention, target: Target) -> Choice:
                 LocalTiles(names[1], rows, wide * own, 8, block, own),
             )
 
-    return Choice(*_first_that_fits(options(), (first.element_bytes, second.element_bytes), target))
+    return _first_that_fits(options(), (first.element_bytes, second.element_bytes), target)
 
 
 def _first_that_fits(
-    ranked: Iterable[Tiled], element_bytes: tuple[int, ...], target: Target
-) -> tuple[Tiled | None, tuple[str, ...]]:
+    ranked: Iterator[Tiled], element_bytes: tuple[int, ...], target: Target
+) -> Choice:
     """With the reason against the best schedule that each limit rules out."""
     declined: dict[str, str] = {}
     for schedule in ranked:
-        if isinstance(schedule, LocalTiles):
-            tiles, local = schedule, tile_bytes(schedule, *element_bytes)
-        else:
-            tiles, local = schedule.scores, local_bytes(schedule, *element_bytes)
-        needs = {
-            "threads in a group": (schedule.threads, target.group_threads),
-            "bytes of local memory": (local, target.local_bytes),
-            "registers": (_registers(tiles, max(element_bytes)), target.registers),
-        }
-        lacking = next((what for what, (need, has) in needs.items() if need > has), None)
-        if lacking is None:
-            return schedule, tuple(declined.values())
-        need, has = needs[lacking]
+        if not (lacking := _lacking(schedule, element_bytes, target)):
+            others = (each for each in ranked if not _lacking(each, element_bytes, target))
+            return Choice(schedule, tuple(declined.values()), others)
+        (what, need, has), tiles = lacking, _lead(schedule)
         name = f"{tiles.rows}x{tiles.columns}x{tiles.depth}"
-        declined.setdefault(
-            lacking, f"a tile of {name} needs {need} {lacking}, and there are {has}"
-        )
-    return None, tuple(declined.values())
+        declined.setdefault(what, f"a tile of {name} needs {need} {what}, and there are {has}")
+    return Choice(None, tuple(declined.values()))
+
+
+def _lacking(
+    schedule: Tiled, element_bytes: tuple[int, ...], target: Target
+) -> tuple[str, int, int] | None:
+    """What the device has too little of, how much is needed, and how much there is."""
+    if isinstance(schedule, LocalTiles):
+        local = tile_bytes(schedule, *element_bytes)
+    else:
+        local = local_bytes(schedule, *element_bytes)
+    needs = (
+        ("threads in a group", schedule.threads, target.group_threads),
+        ("bytes of local memory", local, target.local_bytes),
+        ("registers", _registers(_lead(schedule), max(element_bytes)), target.registers),
+    )
+    return next(((what, need, has) for what, need, has in needs if need > has), None)

@@ -80,7 +80,7 @@ def _transposing(kernel: KernelOp, teams: Teams, target: Target) -> Transposing 
     if not turned or not (found := turned_reads(stages, turned, stored)):
         return None
     shorter = min(typical(turned.extent), typical(stored.extent))
-    size = min(64, power_above(shorter), teams.threads)
+    size = min(kernel.prefer.scaled("tile", min(64, power_above(shorter))), teams.threads)
     while sum(tile_elements(size) * read.dtype.bytes for read in found) > target.local_bytes // 2:
         size //= 2
     if min(size, shorter) < SHORTEST_TURN:

@@ -39,13 +39,13 @@ class MapThreads(Pass):
 
 def _map_threads(kernel: KernelOp, target: Target) -> None:
     """Teams can run any kernel, so they take what the tiled algorithms decline."""
-    schedule, declined = Choice(None, ())
+    choice = Choice(None, ())
     if attention := Attention.of(kernel):
-        schedule, declined = choose_attention(attention, target)
+        choice = choose_attention(attention, target)
     elif (stage := lone_reduction(kernel)) and (product := Product.match(stage.nest)):
-        schedule, declined = choose_tiles(_arranged(stage, product), target)
-    kernel.schedule = schedule or choose_teams(kernel, target)
-    kernel.declined = Texts(declined) if declined else None
+        choice = choose_tiles(_arranged(stage, product), target)
+    kernel.schedule = choice.preferred(kernel.prefer) or choose_teams(kernel, target)
+    kernel.declined = Texts(choice.declined) if choice.declined else None
     choose_fetches(kernel)
 
 

@@ -49,7 +49,7 @@ def _split(
     first = KernelOp.of(axes, [parts], [parts.result])
     whole = replace(schedule, chunk=0)
     first.schedule = replace(whole, elastic=False) if isinstance(whole, Teams) else whole
-    first.declined = kernel.declined
+    first.declined, first.preferred, kernel.preferred = kernel.declined, kernel.preferred, None
     first.results[0].name_hint = parts.result.name_hint = "parts"
     Rewriter.insert_op(first, InsertPoint.before(kernel))
 

@@ -95,7 +95,7 @@ def test_an_error_in_the_source_starts_with_its_place(fusec):
         ("model.onnx", "cannot read model.onnx"),
         ("pair.fgx", "already compiled"),
         ("model.fg -t cuda", "has no target 'cuda'"),
-        ("model.fg --tune", "cannot tune"),
+        ("model.fg --tune-dim bach=1", "did you mean 'batch'"),
         ("model.fg --precision f16", "cannot lower precision"),
         ("model.fg --device 3", "no device"),
         ("model.fg --arch z80", "z80"),

@@ -85,7 +85,6 @@ def test_a_file_compiles_with_fixed_dims_and_is_saved(tmp_path):
         ({"threads": True}, "threads must be an integer from 1"),
         ({"precision": "f16"}, "this version of fusec cannot lower precision"),
         ({"precision": "f8"}, "there is no precision named 'f8'"),
-        ({"tune": True}, "this version of fusec cannot tune"),
         ({"tune": "no"}, "tune must be True or False"),
     ],
 )
