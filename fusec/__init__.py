@@ -10,9 +10,9 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from fusec.api import Executable, FusecError, FusedKernel, compile, load, parse
+    from fusec.api import Executable, FusecError, FusedKernel, Tuning, compile, load, parse
 
-__all__ = ["Executable", "FusecError", "FusedKernel", "compile", "load", "parse"]
+__all__ = ["Executable", "FusecError", "FusedKernel", "Tuning", "compile", "load", "parse"]
 
 
 def __getattr__(name: str) -> object:

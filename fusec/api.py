@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from fusec import fingerprint as fingerprint  # It notes when this code was imported.
 from fusec import request
 from fusec.errors import FusecError
+from fusec.options import Tuning
 from fusec.runtime import artifact
 from fusec.runtime.executable import Executable
 from fusec.runtime.files import as_path
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
     from fusec.compiler.fg import Source
 
-__all__ = ["Executable", "FusecError", "FusedKernel", "compile", "load", "parse"]
+__all__ = ["Executable", "FusecError", "FusedKernel", "Tuning", "compile", "load", "parse"]
 
 
 def parse(text: str) -> "Source":
@@ -39,9 +41,11 @@ def compile(
     opt_level: int = 2,
     precision: str | None = None,
     threads: int | None = None,
-    tune: bool = False,
+    tune: bool | Tuning = False,
 ) -> Executable:
     """Compile an `.fg` or `.onnx` file, the result of `parse`, or an `onnx.ModelProto`.
+
+    What was compiled before, from the same contents and options, comes from the cache.
 
     Args:
         target: "cpu" for SIMD code, "scalar", or "opencl" for a GPU.
@@ -53,7 +57,7 @@ def compile(
         opt_level: 0 for no fusion, 1 for fusion, 2 also for layout and algorithm choice.
         precision: Reserved; anything but None is refused.
         threads: How many run a call on the CPU. By default, one for each usable core.
-        tune: Reserved; True is refused.
+        tune: True or a `Tuning`, to time schedules on the device and keep the fastest.
     """
     options = request.options(
         target=target,
@@ -68,17 +72,15 @@ def compile(
     )
     if options.arch is None:
         options = options.on_device()
-    parsed = request.read_source(source)
 
-    from fusec.compiler import fg
-    from fusec.pipeline import compile_plan
+    from fusec import caching, recompiling
+    from fusec.variants import decided
 
-    if isinstance(parsed, fg.Source):
-        return Executable(compile_plan(parsed, options), options.threads, options.device)
-
-    from fusec import recompiling
-
-    return recompiling.executable(parsed, options)
+    subject = caching.Subject.of(source, cached=caching.is_on())
+    if isinstance(subject, caching.OnnxSubject):
+        return recompiling.executable(subject, options)
+    plan = decided(caching.compiled(subject, options).result)
+    return Executable(plan, options.threads, options.device)
 
 
 def load(

@@ -1,5 +1,6 @@
 """Tells one state of fusec's own code from another, for the keys of caches."""
 
+import time
 from functools import cache
 from hashlib import sha256
 from importlib import import_module
@@ -7,17 +8,31 @@ from pathlib import Path
 
 _PARTS = "compiler", "dialects", "lowering", "runtime"
 _SUFFIXES = ".fg", ".h", ".lark", ".ll", ".py"
+_IMPORTED_NS = time.time_ns()
 
 
 @cache
 def fingerprint() -> str:
     """Of the contents, since a checkout changes while its version number stays."""
+    digest = sha256()
+    for name, path in sorted(_files().items()):
+        digest.update(bytes(name) + sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def is_of_running_code() -> bool:
+    """Not after an edit or an upgrade under this process, which may then run a mixture."""
+    try:
+        return all(path.stat().st_ctime_ns < _IMPORTED_NS for path in _files().values())
+    except OSError:
+        return False
+
+
+@cache
+def _files() -> dict[Path, Path]:
     root = Path(__file__).parent
     files = {path.relative_to(root): path for path in root.rglob("*")}
     for part in _PARTS:  # links in a checkout, which `rglob` does not follow
         (folder,) = map(Path, import_module(f"fusec.{part}").__path__)
         files |= {part / path.relative_to(folder): path for path in folder.rglob("*")}
-    digest = sha256()
-    for name in sorted(name for name in files if name.suffix in _SUFFIXES):
-        digest.update(bytes(name) + sha256(files[name].read_bytes()).digest())
-    return digest.hexdigest()
+    return {name: path for name, path in files.items() if name.suffix in _SUFFIXES}

@@ -4,42 +4,44 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import prod
 from threading import Lock
 from typing import Any
 
-from fusec import pipeline
-from fusec.compiler import onnx
+from fusec import caching
+from fusec.caching import OnnxSubject
 from fusec.compiler.weights import WeightSource, open_weights
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+from fusec.options import Options
 from fusec.runtime.arguments import CpuArray, DeviceArray
 from fusec.runtime.executable import Executable, Interface, Runner, runner_for
 from fusec.runtime.gpu.arrays import GpuArray
 from fusec.runtime.plan import Plan
 from fusec.runtime.sizes import SizeError
-from fusec.variants import Variants, as_argument
+from fusec.variants import Fixed, Need, Variants, decided
 
 MOST_VARIANTS = 16
 MOST_BYTES, FEWEST_VARIANTS = 2**29, 3
 """Each has its own weights, laid out for its kernels. A few are kept whatever their size."""
 
 
-def executable(model: onnx.Model, options: pipeline.Options) -> Executable:
+def executable(model: OnnxSubject, options: Options) -> Executable:
     options = replace(options, weights=_own_copy(options.weights))
     general = _compile(model, options)
-    variants = Variants(model.released(), options)
-    if isinstance(general, onnx.Undecided):
-        try:
-            outputs = [as_argument(each, options.dims or {}) for each in model.outputs.values()]
-        except FusecError:
-            raise FusecError(f"{model.label} does not declare the type of each output") from None
-        interface = Interface(model.name, options.target, variants.inputs, outputs)
+    signature = model.signature
+    inputs = Variants(signature, options).inputs
+    if isinstance(general, Need):
+        if signature.outputs is None:
+            raise FusecError(f"{signature.label} does not declare the type of each output")
+        outputs = [each.as_argument(options.dims or {}) for each in signature.outputs]
+        interface = Interface(signature.name, options.target, inputs, outputs)
     else:
         interface = Interface.of(general.plan)
-        if not any(isinstance(extent, str) for each in variants.inputs for extent in each.shape):
+        if not any(isinstance(extent, str) for each in inputs for extent in each.shape):
             return Executable.around(general, interface)
-    return Executable.around(_Recompiler(variants, options, general), interface)
+    return Executable.around(_Recompiler(model, options, general), interface)
 
 
 def _own_copy(source: WeightSource | None) -> dict[str, Array] | None:
@@ -50,35 +52,34 @@ def _own_copy(source: WeightSource | None) -> dict[str, Array] | None:
     return {name: weights.load(name).copy() for name in weights.names}
 
 
-def _compile(model: onnx.Model, options: pipeline.Options) -> Runner | onnx.Undecided:
+def _compile(model: OnnxSubject, options: Options, fixed: Fixed | None = None) -> Runner | Need:
     try:
-        plan = pipeline.compile_plan(model, options)
-    except onnx.Undecided as need:
-        return need.copy()
-    return runner_for(plan, options.threads, options.device)
-
-
-def _ready(compiled: Runner | onnx.Undecided) -> Runner:
-    if isinstance(compiled, onnx.Undecided):
-        raise compiled.copy()
-    return compiled
+        result = caching.compiled(model, options, fixed).result
+    finally:
+        model.release()
+    if isinstance(result, Need):
+        return result
+    return runner_for(result, options.threads, options.device)
 
 
 class _Recompiler:
-    def __init__(
-        self, variants: Variants, options: pipeline.Options, general: Runner | onnx.Undecided
-    ) -> None:
-        self._variants, self._options = variants, options
+    def __init__(self, model: OnnxSubject, options: Options, general: Runner | Need) -> None:
+        self._model, self._options = model, options
+        self._variants = Variants(model.signature, options)
         self._general = self._shown = general
-        self._compiled = _Cache(options)
+        self._compiled = _Cache(partial(_compile, model, options))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The other side compiles its own variants, for its own chip or default device."""
+        return _Recompiler, (self._model, replace(self._options, device=None), self._general)
 
     @property
     def plan(self) -> Plan:
         """The general one, or else the one that ran last."""
-        return _ready(self._shown).plan
+        return decided(self._shown).plan
 
     def plan_with_weights(self) -> Plan:
-        return _ready(self._general).plan_with_weights()
+        return decided(self._general).plan_with_weights()
 
     def execute(self, values: Sequence[Any]) -> list[Any]:
         return self._run(values, lambda runner: runner.execute(values))
@@ -88,14 +89,16 @@ class _Recompiler:
 
     def _run(self, values: Sequence[object], call: Callable[[Runner], list[Any]]) -> list[Any]:
         general = self._general
-        if not isinstance(general, onnx.Undecided):
+        if not isinstance(general, Need):
             with suppress(SizeError):
                 return call(general)
 
-        def attempt(key: Hashable, model: onnx.Model) -> list[Any]:
-            runner = _ready(self._compiled.get(key, model) if model.shapes else general)
+        def attempt(fixed: Fixed) -> list[Any] | Need:
+            runner = self._compiled.get(fixed) if fixed.shapes else general
+            if isinstance(runner, Need):
+                return runner
             outputs = call(runner)
-            if isinstance(general, onnx.Undecided):
+            if isinstance(general, Need):
                 self._shown = runner
             return outputs
 
@@ -114,35 +117,36 @@ class _Recompiler:
 class _Cache:
     """Variants, of which the one that has gone unused the longest makes room."""
 
-    def __init__(self, options: pipeline.Options) -> None:
-        self._options = options
-        self._entries: OrderedDict[Hashable, Runner | onnx.Undecided] = OrderedDict()
+    def __init__(self, compile: Callable[[Fixed], Runner | Need]) -> None:
+        self._compile = compile
+        self._entries: OrderedDict[Hashable, Runner | Need] = OrderedDict()
         self._reading, self._compiling = Lock(), Lock()
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def get(self, key: Hashable, model: onnx.Model) -> Runner | onnx.Undecided:
+    def get(self, fixed: Fixed) -> Runner | Need:
         """A compilation holds up only the calls that need one too."""
+        key = fixed.key()
         if (found := self._find(key)) is not None:
             return found
         with self._compiling:
             if (found := self._find(key)) is None:
-                found = _compile(model, self._options)
+                found = self._compile(fixed)
                 with self._reading:
                     self._entries[key] = found
                     while self._is_full():
                         self._entries.popitem(last=False)
             return found
 
-    def _find(self, key: Hashable) -> Runner | onnx.Undecided | None:
+    def _find(self, key: Hashable) -> Runner | Need | None:
         with self._reading:
             if key in self._entries:
                 self._entries.move_to_end(key)
             return self._entries.get(key)
 
     def _is_full(self) -> bool:
-        runners = [x for x in self._entries.values() if not isinstance(x, onnx.Undecided)]
+        runners = [x for x in self._entries.values() if not isinstance(x, Need)]
         weights = (weight for runner in runners for weight in runner.plan.weights)
         size = sum(prod(each.shape) * each.dtype.itemsize for each in weights)
         return len(self) > MOST_VARIANTS or (size > MOST_BYTES and len(runners) > FEWEST_VARIANTS)

@@ -1,21 +1,21 @@
 """Which dimensions and inputs of an ONNX model a call needs fixed at compile time."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fusec import pipeline
-from fusec.compiler import onnx
-from fusec.compiler.onnx.signature import Declared
 from fusec.compiler.weights import open_weights
-from fusec.dtypes import Array
+from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
+from fusec.options import Options
 from fusec.runtime import arguments
 from fusec.runtime.arguments import DeviceArray
 from fusec.runtime.plan import ANY_RANK, Argument, describe_shape
 from fusec.runtime.sizes import Shape, SizeError
+
+if TYPE_CHECKING:
+    from fusec.compiler import onnx
 
 T = TypeVar("T")
 
@@ -23,10 +23,70 @@ MOST_ELEMENTS = 1024
 """Of an input whose value a variant is compiled for."""
 
 
-def as_argument(declared: Declared, dims: Mapping[str, int]) -> Argument:
-    shape = ANY_RANK if declared.shape is None else declared.shape
-    extents = tuple(dims.get(x, x) if isinstance(x, str) else x for x in shape)
-    return Argument(declared.name, declared.dtype, extents, sizes=())
+class Port(NamedTuple):
+    """An input or an output, as the model declares it."""
+
+    name: str
+    dtype: DType
+    shape: Sequence[int | str] | None
+
+    def as_argument(self, dims: Mapping[str, int]) -> Argument:
+        shape = ANY_RANK if self.shape is None else self.shape
+        extents = tuple(dims.get(x, x) if isinstance(x, str) else x for x in shape)
+        return Argument(self.name, self.dtype, extents, sizes=())
+
+
+class Signature(NamedTuple):
+    """All that an executable needs of its model, until it has to compile."""
+
+    label: str
+    name: str
+    inputs: list[Port]
+    outputs: list[Port] | None
+    """None unless each has a type."""
+
+    @staticmethod
+    def of(model: "onnx.Model") -> "Signature":
+        inputs = [Port(x.name, x.dtype, x.shape) for x in model.inputs.values()]
+        try:
+            outputs = [Port(x.name, x.dtype, x.shape) for x in model.outputs.values()]
+        except FusecError:
+            outputs = None
+        return Signature(model.label, model.name, inputs, outputs)
+
+    @staticmethod
+    def from_json(data: Any) -> "Signature":
+        def ports(rows: Iterable[Any]) -> list[Port]:
+            return [Port(name, DType(dtype), shape) for name, dtype, shape in rows]
+
+        label, name, inputs, outputs = data
+        return Signature(label, name, ports(inputs), outputs and ports(outputs))
+
+
+class Need(NamedTuple):
+    """What a compilation gives instead of a plan, if that depends on more than is fixed."""
+
+    message: str
+    values: list[str]
+    """The inputs whose values it needs."""
+    dims: list[str]
+
+
+def decided(result: T | Need) -> T:
+    if isinstance(result, Need):
+        raise FusecError(result.message)
+    return result
+
+
+class Fixed(NamedTuple):
+    """What a call settles of a model, under the names that `onnx.Model` has for it."""
+
+    shapes: Mapping[str, tuple[int | None, ...]]
+    values: Mapping[str, Array]
+
+    def key(self) -> Hashable:
+        values = tuple((name, x.tobytes()) for name, x in self.values.items())
+        return tuple(self.shapes.items()), values
 
 
 class Variants:
@@ -36,11 +96,10 @@ class Variants:
     exception, so those are fixed first, and the other dimensions stay named if they can.
     """
 
-    def __init__(self, model: onnx.Model, options: pipeline.Options) -> None:
-        self._model = model
+    def __init__(self, signature: Signature, options: Options) -> None:
         constants = open_weights(options.weights or {}).names
-        self._declared = [each for name, each in model.inputs.items() if name not in constants]
-        self.inputs = tuple(as_argument(x, options.dims or {}) for x in self._declared)
+        self._declared = [each for each in signature.inputs if each.name not in constants]
+        self.inputs = tuple(x.as_argument(options.dims or {}) for x in self._declared)
 
     def _shapes(self, values: Sequence[object]) -> list[Shape]:
         """Of a call's inputs, once they are known to fit what the model declares."""
@@ -59,8 +118,8 @@ class Variants:
             shapes.append(array.shape)
         return shapes
 
-    def search(self, values: Sequence[object], attempt: Callable[[Hashable, onnx.Model], T]) -> T:
-        """`attempt` compiles a variant, which the key identifies, and tries it on the call."""
+    def search(self, values: Sequence[object], attempt: Callable[[Fixed], T | Need]) -> T:
+        """`attempt` compiles a variant, and tries it on the call."""
         shapes = self._shapes(values)
         dims: frozenset[str] = frozenset()
         inputs: frozenset[str] = frozenset()
@@ -72,11 +131,7 @@ class Variants:
         ]
         while True:
             try:
-                return attempt(*self._fixed(values, shapes, dims, inputs))
-            except onnx.Undecided as need:
-                if need.dims <= dims and need.values <= inputs:
-                    raise FusecError(str(need)) from None
-                dims, inputs = dims | need.dims, inputs | need.values
+                result = attempt(self._fixed(values, shapes, dims, inputs))
             except SizeError:
                 left = [(name, extent) for name, extent in extents if name not in dims]
                 if not left:
@@ -84,6 +139,12 @@ class Variants:
                 sizes = dict(left)
                 odd = {name for name, extent in left if extent <= 1 or extent != sizes[name]}
                 dims |= odd or sizes.keys()
+            else:
+                if not isinstance(result, Need):
+                    return result
+                if dims.issuperset(result.dims) and inputs.issuperset(result.values):
+                    raise FusecError(result.message)
+                dims, inputs = dims.union(result.dims), inputs.union(result.values)
 
     def _fixed(
         self,
@@ -91,7 +152,7 @@ class Variants:
         shapes: Sequence[Shape],
         dims: frozenset[str],
         inputs: frozenset[str],
-    ) -> tuple[Hashable, onnx.Model]:
+    ) -> Fixed:
         extents: dict[str, tuple[int | None, ...]] = {}
         arrays: dict[str, Array] = {}
         for argument, declared, value, shape in zip(
@@ -99,13 +160,12 @@ class Variants:
         ):
             if declared.shape is None or declared.name in inputs:
                 extents[declared.name] = shape
-            elif not dims.isdisjoint(declared.dims):
+            elif not dims.isdisjoint(declared.shape):
                 pairs = zip(declared.shape, shape, strict=True)
                 extents[declared.name] = tuple(n if name in dims else None for name, n in pairs)
             if declared.name in inputs:
                 arrays[declared.name] = _setting(argument, value)
-        key = tuple(extents.items()), tuple((name, x.tobytes()) for name, x in arrays.items())
-        return key, replace(self._model, shapes=extents, values=arrays)
+        return Fixed(extents, arrays)
 
 
 def _setting(argument: Argument, value: object) -> Array:

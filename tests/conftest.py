@@ -16,3 +16,7 @@ def pytest_configure(config):
             folder = tempfile.TemporaryDirectory(prefix=f"fusec-{name}-")
             config.add_cleanup(folder.cleanup)
             os.environ[variable] = folder.name
+    os.chmod(os.environ["FUSEC_CACHE_DIR"], 0o700)  # whatever the umask
+    os.environ.pop("FUSEC_CACHE_SIZE", None)
+    # Tests patch the compiler, which no key can see. Those in tests/caching turn this on.
+    os.environ["FUSEC_CACHE_PLANS"] = "0"

@@ -1,10 +1,12 @@
-"""Compiles one file in a fresh process, and prints what that took as JSON."""
+"""Compiles one file in a fresh process with an empty cache, and prints what that took as JSON."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import fusec
 from benchmarks.imported.models import inputs_for
@@ -30,6 +32,12 @@ def _calls(executable: fusec.Executable) -> tuple[float, float] | None:
 
 
 def main(path: Path, run: bool) -> None:
+    with TemporaryDirectory() as empty:
+        os.environ["FUSEC_CACHE_DIR"] = empty
+        _measure(path, run)
+
+
+def _measure(path: Path, run: bool) -> None:
     start = time.perf_counter()
     executable = fusec.compile(path)
     result = {

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -18,9 +19,11 @@ def parse(text: str, filename: str = "<string>") -> Source:
     return _Loader().parse(text, filename, Path())
 
 
-def read(path: str | os.PathLike[str]) -> Source:
+def read(
+    path: str | os.PathLike[str], before_reading: Callable[[Path], None] | None = None
+) -> Source:
     """Parse a `.fg` file. Its imports and weights are relative to its folder."""
-    return _Loader().read(Path(path))
+    return _Loader(before_reading).read(Path(path))
 
 
 @cache
@@ -31,11 +34,14 @@ def standard_library() -> Source:
 class _Loader:
     """Reads each file once, however often it is imported."""
 
-    def __init__(self) -> None:
+    def __init__(self, before_reading: Callable[[Path], None] | None = None) -> None:
+        self._before_reading = before_reading
         self._sources: dict[str, Source] = {}
         self._reading: dict[str, Path] = {}
 
     def read(self, path: Path) -> Source:
+        if self._before_reading:
+            self._before_reading(path)
         try:
             with path.open(encoding="utf-8") as stream:
                 text = stream.read(limits.SOURCE_CHARACTERS + 1)

@@ -1,6 +1,7 @@
 """A model as it is read: its nodes, its tensors as arrays, and its declared inputs and outputs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetId
 from fusec.compiler.onnx.ordering import subgraphs
 from fusec.compiler.onnx.signature import Declared, declarations
 from fusec.compiler.onnx.tensors import TensorReader, refuse_lfs_pointer, text
+from fusec.compiler.snapshot import Snapshot
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 
@@ -39,7 +41,7 @@ class Model:
     """None once they are released."""
     opsets: Opsets
     functions: Mapping[FunctionKey, FunctionProto]
-    reader: TensorReader
+    reader: TensorReader = field(compare=False)
     shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict[str, Any])
     """Extents of inputs that a call has fixed."""
     values: Mapping[str, Array] = field(default_factory=dict[str, Any])
@@ -58,24 +60,21 @@ class Model:
         return replace(self, initializers=None) if self.reader.model_path else self
 
     def constants(self) -> Mapping[str, Array]:
-        self.reader.check_unchanged()
+        self.reader.files.check_unchanged()
         if self.initializers is not None:
             return self.initializers
-        proto = ModelProto.FromString(self.reader.model_file().tobytes())
+        assert self.reader.model_path
+        proto = ModelProto.FromString(self.reader.files.read(self.reader.model_path))
         return initializers_of(proto.graph, self.reader)
 
-    def named_files(self) -> set[Path]:
-        return self.reader.files
 
-
-def read(path: Path) -> Model:
-    proto = ModelProto()
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise FusecError(f"{path} is not an ONNX model: it is past protobuf's limit of 2 GiB")
-        data = path.read_bytes()
-    except (OSError, ValueError) as error:
-        raise FusecError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
+def read(path: Path, files: Snapshot | None = None) -> Model:
+    """From `files`, which maps those that it does not hold yet."""
+    proto, files = ModelProto(), files or Snapshot()
+    files.check_unchanged()
+    if len(files.map(path)) > MAX_FILE_BYTES:
+        raise FusecError(f"{path} is not an ONNX model: it is past protobuf's limit of 2 GiB")
+    data = files.read(path)
     refuse_lfs_pointer(data, path)
     # Every writer starts with the first field, which is the small version number of the format.
     starts_well = data[:1] == b"\x08" and data[1:2] < b"\x40"
@@ -88,12 +87,13 @@ def read(path: Path) -> Model:
         cause = "is truncated or damaged" if starts_well else f"is not an ONNX model{empty}"
         raise FusecError(f"{path} {cause}")
     del data
-    return from_proto(proto, path)
+    return from_proto(proto, path, files)
 
 
-def from_proto(proto: ModelProto, path: Path | None = None) -> Model:
+def from_proto(proto: ModelProto, path: Path | None = None, files: Snapshot | None = None) -> Model:
     """It shares nothing with `proto`, which may be changed or freed."""
-    label, graph, reader = str(path or "the model"), proto.graph, TensorReader(path)
+    label, graph = str(path or "the model"), proto.graph
+    reader = TensorReader(path, files or Snapshot())
     if not graph.output:
         raise FusecError(f"{label} has no outputs")
     opsets = opsets_of(proto.opset_import)
@@ -114,6 +114,8 @@ def from_proto(proto: ModelProto, path: Path | None = None) -> Model:
         for each in ModelProto(functions=proto.functions).functions
     }
     _check_expansion(label, light, functions)
+    for body in (light, *functions.values()):
+        _map_external_data(body.node, reader)
     inputs = {name: x for name, x in declarations(light.input).items() if name not in initializers}
     return Model(label, light, inputs, initializers, opsets, functions, reader)
 
@@ -144,6 +146,21 @@ def _check_expansion(
 
     if count(graph.node, 0) > MAX_NODES:
         raise FusecError(f"{label} is past the limit of {MAX_NODES:,} nodes")
+
+
+def _map_external_data(nodes: Iterable[NodeProto], reader: TensorReader) -> None:
+    """Now, though only some variant may read it, when the files are gone or on another machine."""
+    for node in nodes:
+        tensors = [each.t for each in node.attribute if each.HasField("t")]
+        sparse = [each.sparse_tensor for each in node.attribute if each.HasField("sparse_tensor")]
+        for inner in subgraphs(node):
+            tensors += inner.initializer
+            sparse += inner.sparse_initializer
+            _map_external_data(inner.node, reader)
+        for tensor in (*tensors, *(x.values for x in sparse), *(x.indices for x in sparse)):
+            if tensor.external_data:
+                with suppress(FusecError):  # It is reported if it is needed.
+                    reader.array(tensor)
 
 
 def initializers_of(graph: GraphProto, reader: TensorReader) -> dict[str, Array]:

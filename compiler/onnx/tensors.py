@@ -9,6 +9,7 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from fusec.compiler.builder.core import MAX_TENSOR_BYTES
 from fusec.compiler.onnx.errors import Unsupported
+from fusec.compiler.snapshot import Snapshot
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
 
@@ -43,20 +44,8 @@ def refuse_lfs_pointer(start: bytes, path: Path) -> None:
 class TensorReader:
     """Gives the data of a model's tensors. External data is mapped, and not read."""
 
-    def __init__(self, model_path: Path | None) -> None:
-        self.model_path = model_path
-        self._mapped: dict[Path, Array] = {}
-        self._stamps: dict[Path, tuple[int, int, int]] = {}
-        if model_path:
-            self._map(model_path)  # A mapping costs no memory, and outlives the file's name.
-
-    def model_file(self) -> Array:
-        assert self.model_path
-        return self._map(self.model_path)
-
-    @property
-    def files(self) -> set[Path]:
-        return set(self._mapped)
+    def __init__(self, model_path: Path | None, files: Snapshot) -> None:
+        self.model_path, self.files = model_path, files
 
     def array(self, tensor: TensorProto | SparseTensorProto) -> Array:
         name = text(tensor.name if isinstance(tensor, TensorProto) else tensor.values.name)
@@ -70,12 +59,6 @@ class TensorReader:
             return numpy_helper.to_array(tensor)
         except (LookupError, MemoryError, TypeError, ValueError) as error:
             raise FusecError(f"the tensor '{name}' is damaged: {error}") from error
-
-    def check_unchanged(self) -> None:
-        """A file that is written over shows through its mapping. One that is replaced does not."""
-        for path, stamp in self._stamps.items():
-            if path.exists() and (now := _stamp(path)) != stamp and now[0] == stamp[0]:
-                raise FusecError(f"{path} has changed since the model was read; compile it again")
 
     def _dense(self, tensor: SparseTensorProto) -> Array:
         values, positions = self.array(tensor.values), self.array(tensor.indices)
@@ -95,9 +78,11 @@ class TensorReader:
         start, size = int(entries.get("offset") or 0), math.prod(shape) * dtype.itemsize
         if start < 0 or int(entries.get("length") or size) not in (0, size):
             raise ValueError(f"its offset and length do not fit its shape {list(shape)}")
-        if path not in self._mapped and not path.is_file():
+        if not self.files.holds(path) and not path.is_file():
             raise FusecError(f"the external data of '{name}' is missing: there is no file {path}")
-        data = self._map(path)[start : start + size]
+        file = self.files.map(path)
+        refuse_lfs_pointer(file[: len(_LFS_POINTER)].tobytes(), path)
+        data = file[start : start + size]
         if len(data) < size:
             raise FusecError(f"{path} is truncated: it ends before the data of '{name}' does")
         return data.view(dtype).reshape(shape)
@@ -109,7 +94,7 @@ class TensorReader:
                 "give fusec the model's path"
             )
         folder = self.model_path.parent
-        if folder / location in self._mapped:
+        if self.files.holds(folder / location):
             return folder / location
         path = Path(os.path.realpath(folder / location))
         # A download cache links both files into another folder, which is then the model's own.
@@ -120,20 +105,3 @@ class TensorReader:
                 f"the external data of '{name}' is refused: '{location}' leaves the model's folder"
             )
         return folder / location
-
-    def _map(self, path: Path) -> Array:
-        if path not in self._mapped:
-            try:
-                self._stamps[path] = _stamp(path)
-                empty = not path.stat().st_size
-                data = np.zeros(0, np.uint8) if empty else np.memmap(path, np.uint8, "r")
-            except OSError as error:
-                raise FusecError(f"cannot read {path}: {error.strerror}") from error
-            refuse_lfs_pointer(data[: len(_LFS_POINTER)].tobytes(), path)
-            self._mapped[path] = np.asarray(data)
-        return self._mapped[path]
-
-
-def _stamp(path: Path) -> tuple[int, int, int]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -3,17 +3,16 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-from xdsl.dialects.builtin import ModuleOp
 
-from fusec import pipeline, request
+from fusec import caching, request
 from fusec.cli import console, tensors
 from fusec.cli.options import Job, Level
-from fusec.compiler import fg
-from fusec.dialects.passes import Statistics
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import artifact
@@ -22,6 +21,12 @@ from fusec.runtime.gpu.device import Device, Unavailable
 from fusec.runtime.memory import describe_bytes
 from fusec.runtime.plan import FusedKernel, Plan
 from fusec.runtime.sizes import SizeError, Sizes, sizes_for
+from fusec.variants import Fixed, Need, Variants, decided
+
+if TYPE_CHECKING:  # A plan from the cache needs no xDSL.
+    from xdsl.dialects.builtin import ModuleOp
+
+    from fusec.dialects.passes import Statistics
 
 _ANY_GPU = "portable"
 
@@ -43,9 +48,12 @@ class Compiler:
             threads=job.threads,
             tune=job.tuning,
         )
-        self._source = request.read_source(job.model)
-        job.check_output(output, self._source.named_files())
+        cached = not (job.stats or job.dump) and caching.is_on(report=console.note)
+        self._subject = caching.Subject.of(job.model, cached=cached)
+        job.check_output(output, self._subject.files.paths)
         self._job = job
+        self._fixed: Fixed | None = None
+        self._was_cached = False
         self._passes: list[Statistics] = []
         if self._options.is_gpu and (needs_device or job.arch is None):
             self._choose_device(needs_device)
@@ -65,55 +73,65 @@ class Compiler:
     def device(self) -> Device | None:
         return self._options.device
 
-    def graph(self) -> tuple[ModuleOp, dict[str, Array]]:
+    def graph(self) -> "tuple[ModuleOp, dict[str, Array]]":
         """The model and its weights, before any pass."""
-        return pipeline.build(self._source, self._options)
+        from fusec import pipeline
+
+        return pipeline.build(self._subject.parsed(self._fixed), self._options)
 
     def plan(self) -> Plan:
-        plan = pipeline.compile_plan(self._source, self._options, self._observe)
-        self._show_statistics(err=False)
-        return plan
+        return self._announced(decided(self._compile(self._fixed)))
 
     def plan_for(self, given: Mapping[str, Array], seed: int) -> tuple[Plan, dict[str, Array]]:
         """A plan, and inputs that it takes: those given, and random ones for the rest."""
-        if isinstance(self._source, fg.Source):
+        if not isinstance(self._subject, caching.OnnxSubject):
             plan = self.plan()
             return plan, tensors.complete_inputs(plan, given, {}, seed)
 
-        from fusec.compiler.onnx import Model, Undecided
-        from fusec.variants import Variants
-
-        variants = Variants(self._source, self._options)
+        variants = Variants(self._subject.signature, self._options)
         names = [argument.name for argument in variants.inputs]
         if set(given) != set(names):
-            try:
-                plan = self.plan()
-                return plan, tensors.complete_inputs(plan, given, {}, seed)
-            except (SizeError, Undecided) as error:
-                needed = error.values if isinstance(error, Undecided) else frozenset[str]()
-                if missing := sorted(needed - given.keys()):
-                    raise FusecError(
-                        f"a shape depends on '{missing[0]}'; give it with --input"
-                    ) from None
-                given = tensors.complete_declared(variants.inputs, given, seed)
+            general = self._compile(None)
+            if not isinstance(general, Need):
+                with suppress(SizeError):
+                    inputs = tensors.complete_inputs(general, given, {}, seed)
+                    return self._announced(general), inputs
+            elif missing := [name for name in general.values if name not in given]:
+                raise FusecError(f"a shape depends on '{missing[0]}'; give it with --input")
+            given = tensors.complete_declared(variants.inputs, given, seed)
         values = [given[name] for name in names]
 
-        def attempt(_: object, model: Model) -> Plan:
-            self._source, self._passes = model, []
-            plan = pipeline.compile_plan(model, self._options, self._observe)
-            sizes_for(plan, [each.shape for each in values])
-            return plan
+        def attempt(fixed: Fixed) -> Plan | Need:
+            result = self._compile(fixed if fixed.shapes else None)
+            if not isinstance(result, Need):
+                sizes_for(result, [each.shape for each in values])
+            return result
 
-        plan = variants.search(values, attempt)
+        return self._announced(variants.search(values, attempt)), dict(given)
+
+    def _compile(self, fixed: Fixed | None) -> Plan | Need:
+        self._fixed, self._passes = fixed, []
+        result, self._was_cached = caching.compiled(
+            self._subject, self._options, fixed, self._observe
+        )
+        return result
+
+    def _announced(self, plan: Plan) -> Plan:
+        if self._was_cached:
+            console.note("the plan came from the cache")
         self._show_statistics(err=False)
-        return plan, dict(given)
+        return plan
 
     def text(self, level: Level) -> str:
-        text = pipeline.emit(self._source, self._options, level, self._observe)
+        from fusec import pipeline
+
+        text = pipeline.emit(self._subject.parsed(), self._options, level, self._observe)
         self._show_statistics(err=True)  # standard output is for the text alone
         return text if text.endswith("\n") else text + "\n"
 
-    def _observe(self, statistics: Statistics, module: ModuleOp) -> None:
+    def _observe(self, statistics: "Statistics", module: "ModuleOp") -> None:
+        from fusec import pipeline
+
         self._passes.append(statistics)
         if directory := self._job.dump:
             directory.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,1 @@
+"""From `import fusec` to the first result, in fresh processes."""
