@@ -34,12 +34,14 @@ _COPIED_BYTES = 16 << 20
 def plan_key(source: object, weights: object, fixed: Fixed | None, options: Options) -> str:
     """`source` and `weights` stand for contents. Whatever else a pass may read belongs here."""
     asked = {field.name: getattr(options, field.name) for field in fields(options)}
+    dims = sorted((options.dims or {}).items())
+    asked |= {"dims": dims, "weights": weights, "device": _timed_on(options)}
     return digest(
         {
             "toolchain": toolchain(),
             "source": source,
             "fixed": fixed,
-            "options": asked | {"weights": weights, "device": _timed_on(options)},
+            "options": asked,
             "chip": options.gpu if options.is_gpu else options.chip,
         }
     )
