@@ -65,6 +65,19 @@ def bench_command(inputs: tuple[str, ...], seed: int, runs: int | None, **option
     running.bench(Job(**options), inputs, seed, runs)
 
 
+@main.command("export")
+@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Where to write.")
+@click.option(
+    "--name", metavar="NAME", help="Names the files and the C functions. [default: the graph's]"
+)
+@model_options
+def export_command(output: Path, name: str | None, **options: Any) -> None:
+    """Write MODEL, an .fg, .onnx or .fgx file, as a C library."""
+    from fusec.cli import exporting
+
+    exporting.write_library(Job(**options), output, name)
+
+
 @main.command("cache")
 @click.option("--clear", is_flag=True, help="Delete every entry.")
 def cache_command(clear: bool) -> None:

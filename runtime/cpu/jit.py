@@ -51,6 +51,9 @@ def obstacle(triple: str, features: Iterable[str]) -> str | None:
 
 def assemble(ir: str, triple: str) -> NativeCode:
     """Compile LLVM IR as it stands, for any chip of the architecture."""
+    if triple != host_triple():
+        _llvm.initialize_all_targets()
+        _llvm.initialize_all_asmprinters()
     machine = _llvm.Target.from_triple(triple).create_target_machine(
         opt=1, reloc="pic", codemodel="small"
     )

@@ -18,9 +18,9 @@
 ; kernel, buffers, dims, status, scratch, scratch stride, tasks, tasks per chunk
 %Job = type { ptr, ptr, ptr, ptr, ptr, i64, i64, i64 }
 
-; range, asleep, pthread_mutex_t, pthread_cond_t: each alone in its cache lines
+; range, asleep, pthread_mutex_t, pthread_cond_t, pthread_t: each alone in its cache lines
 %Line = type [16 x i64]
-%Thread = type { %Line, %Line, %Line, %Line }
+%Thread = type { %Line, %Line, %Line, %Line, %Line }
 
 @threads = internal global [1024 x %Thread] zeroinitializer, align 128
 @job = internal global %Job zeroinitializer, align 128
@@ -29,6 +29,7 @@
 @workers = internal global i64 0
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
@@ -138,7 +139,6 @@ alone:
 ; A thread that the system refuses needs no handling: its ranges get stolen.
 define internal void @start_workers(i64 %width) nounwind {
 entry:
-  %handle = alloca ptr
   br label %loop
 loop:
   %started = load i64, ptr @workers
@@ -151,8 +151,13 @@ start:
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %condition, ptr null)
   %argument = inttoptr i64 %thread to ptr
-  call i32 @pthread_create(ptr %handle, ptr null, ptr @work, ptr %argument)
+  %handle = getelementptr %Thread, ptr @threads, i64 %thread, i32 4
+  %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @work, ptr %argument)
   store i64 %thread, ptr @workers
+  %created = icmp eq i32 %error, 0
+  br i1 %created, label %loop, label %refused
+refused:
+  store ptr null, ptr %handle
   br label %loop
 exit:
   ret void
@@ -232,7 +237,42 @@ entry:
   %bytes = mul i64 %next, ptrtoint (ptr getelementptr (%Thread, ptr null, i64 1) to i64)
   call void @llvm.memset.p0.i64(ptr @threads, i8 0, i64 %bytes, i1 false)
   store i64 0, ptr @workers
-  store i64 0, ptr @in_use
+  store atomic i64 0, ptr @in_use release, align 8
+  ret void
+}
+
+; Ends the workers, unless a launch is using them. The next launch starts new ones.
+define void @fusec_stop_workers() nounwind {
+entry:
+  %was_in_use = atomicrmw xchg ptr @in_use, i64 1 acquire
+  %borrowed = icmp eq i64 %was_in_use, 0
+  br i1 %borrowed, label %loop, label %exit
+loop:
+  %stopped = phi i64 [ 0, %entry ], [ %thread, %find ], [ %thread, %stop ]
+  %thread = add i64 %stopped, 1
+  %workers = load i64, ptr @workers
+  %more = icmp ult i64 %stopped, %workers
+  br i1 %more, label %find, label %forget
+find:
+  %handle.at = getelementptr %Thread, ptr @threads, i64 %thread, i32 4
+  %handle = load ptr, ptr %handle.at
+  %refused = icmp eq ptr %handle, null
+  br i1 %refused, label %loop, label %stop
+stop:
+  ; One chunk, in a launch of width 0: nobody can claim it, and its owner takes it as dismissal.
+  %range.at = getelementptr %Thread, ptr @threads, i64 %thread, i32 0
+  %mutex = getelementptr %Thread, ptr @threads, i64 %thread, i32 2
+  %condition = getelementptr %Thread, ptr @threads, i64 %thread, i32 3
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  store atomic i64 65536, ptr %range.at monotonic, align 8
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call i32 @pthread_cond_signal(ptr %condition)
+  call i32 @pthread_join(ptr %handle, ptr null)
+  br label %loop
+forget:
+  call void @fusec_forget_workers()
+  br label %exit
+exit:
   ret void
 }
 
@@ -347,6 +387,9 @@ watch:
   br i1 %has_chunks, label %busy, label %spin
 busy:
   %width = lshr i64 %range, 32
+  %dismissed = icmp eq i64 %width, 0
+  br i1 %dismissed, label %exit, label %help
+help:
   call void @take_part(i64 %thread, i64 %width)
   br label %idle
 spin:
@@ -363,6 +406,8 @@ yield:
 rest:
   call void @sleep(i64 %thread)
   br label %idle
+exit:
+  ret ptr null
 }
 
 define internal void @sleep(i64 %thread) nounwind {

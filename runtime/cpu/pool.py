@@ -13,12 +13,14 @@ _RELAX = {
     "x86_64": "call void @llvm.x86.sse2.pause()",
     "aarch64": "call void @llvm.aarch64.isb(i32 15)",  # most cores ignore `yield`
 }
+_LINUX_MONOTONIC_CLOCK = 1  # for code that is exported from another system
 
 
 def source(triple: str) -> str:
     architecture, _ = jit.system_of(triple)
+    clock = _LINUX_MONOTONIC_CLOCK if "linux" in triple else time.CLOCK_MONOTONIC
     return f"""{resources.files("fusec.runtime.cpu").joinpath("pool.ll").read_text("utf-8")}
-@monotonic_clock = internal constant i32 {time.CLOCK_MONOTONIC}
+@monotonic_clock = internal constant i32 {clock}
 
 define internal void @relax() nounwind {{
   {_RELAX.get(architecture, "")}

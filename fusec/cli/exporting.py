@@ -1,0 +1,61 @@
+"""`fusec export`. For an `.fgx` file, it does not import the compiler."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from fusec import exporting
+from fusec.cli import console, running
+from fusec.cli.options import Job
+from fusec.exporting.names import library_name
+from fusec.runtime.memory import describe_bytes
+from fusec.runtime.plan import Plan
+
+
+def write_library(job: Job, directory: Path, name: str | None) -> None:
+    start = time.perf_counter()
+    exporting.check_request(job.target or "cpu", directory, name)
+    plan = _compiled_plan(job) if job.is_compiled else _new_plan(job)
+    _spare_sources(job, exporting.files(directory, library_name(plan, name)))
+
+    library = exporting.export(plan, directory, name)
+    for path in filter(None, (library.header, library.weights, library.static, library.shared)):
+        click.echo(f"wrote {path} ({describe_bytes(path.stat().st_size)})")
+    click.echo(f"exported {library.name} in {console.duration(time.perf_counter() - start)}")
+    if library.shared is None:
+        console.note(
+            f"found no linker for {exporting.native_code(plan).triple}, so there is no shared "
+            f"library; name one in CC, or make it with:\n  {library.link_command}"
+        )
+
+
+def _new_plan(job: Job) -> Plan:
+    from fusec.cli.compiling import Compiler
+
+    return Compiler(job, None, needs_device=False).plan()
+
+
+def _compiled_plan(job: Job) -> Plan:
+    # `fusec run` takes these for one run. A library's callers choose them.
+    for option, value in (
+        ("--dim", job.dims),
+        ("--threads", job.threads),
+        ("--device", job.device),
+    ):
+        if value:
+            raise click.UsageError(f"{job.model} is already compiled, so {option} cannot apply")
+    return running._load(job)  # pyright: ignore[reportPrivateUsage]
+
+
+def _spare_sources(job: Job, outputs: Iterable[Path]) -> None:
+    """Only the plan tells what the outputs are called, so `Compiler` cannot check them."""
+    sources: list[Path] = []
+    existing = [path for path in outputs if path.exists()]
+    if existing and not job.is_compiled:
+        from fusec.caching import Subject
+
+        sources += Subject.of(job.model, cached=False).files.paths
+    for path in existing:
+        job.check_output(path, sources)
