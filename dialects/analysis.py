@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache, wraps
+from functools import wraps
 from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,6 +14,7 @@ from fusec.dialects import term
 from fusec.dialects.attributes import Tensor
 from fusec.dialects.graph import WeightOp, model_of
 from fusec.dialects.index import NOMINAL_EXTENT, Axis, Index, Shape, estimate, product, stride
+from fusec.dialects.memo import remembered
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dialects.term import Apply, Axes, Read, Reduce, Sweep, Term
@@ -79,7 +80,7 @@ def offset(read: Read) -> Index:
     return _offset(read.tensor, read.indices)
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def _offset(tensor: Tensor, indices: Shape) -> Index:
     return tensor.offset(indices)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeVar
 
 from xdsl.ir import Data, SSAValue, TypeAttribute
@@ -15,6 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from fusec.dialects import syntax
 from fusec.dialects.index import Index, Shape, flatten, product
+from fusec.dialects.memo import cached_property
 from fusec.dtypes import DType, Number
 
 T = TypeVar("T")

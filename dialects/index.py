@@ -10,18 +10,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeAlias
 
 from fusec.dialects.interning import Interned
+from fusec.dialects.memo import cached_property, remembered
 
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Interval: TypeAlias = tuple[float, float]
 
 NOMINAL_EXTENT = 128
 """What cost models assume of a named dimension."""
-
-_remembered = lru_cache(maxsize=8192)
 
 
 class Expr(metaclass=Interned):
@@ -240,12 +238,12 @@ def _collect(parts: Iterable[tuple[Monomial, int]]) -> Index:
             return Polynomial(tuple(kept))
 
 
-@_remembered
+@remembered
 def _add(left: Index, right: Index) -> Index:
     return total((left, right))
 
 
-@_remembered
+@remembered
 def _multiply(left: Index, right: Index) -> Index:
     if right == 1:
         return left
@@ -342,7 +340,7 @@ def _common_factors(index: Index, divisor: Index) -> Iterator[Index]:
             yield factor
 
 
-@_remembered
+@remembered
 def _divide(index: Index, divisor: Index) -> tuple[Index, Index]:
     if isinstance(divisor, int):
         if isinstance(index, int) or divisor == 0:
@@ -393,7 +391,7 @@ def divisions(index: Index) -> list[Quotient | Remainder]:
     return [*inner, index] if isinstance(index, Quotient | Remainder) else inner
 
 
-@_remembered
+@remembered
 def recombine(index: Index) -> Index:
     """Cancel `d * (x // d) + x % d` to `x` wherever it occurs in the sum."""
     for monomial, coefficient in terms(index):
@@ -446,7 +444,7 @@ def nonnegative(index: Index) -> bool:
     return index >= 0 if isinstance(index, int) else index.never_negative
 
 
-@_remembered
+@remembered
 def at_most(left: Index, right: Index) -> bool:
     return nonnegative(right - left)
 
@@ -455,7 +453,7 @@ def within(index: Index, extent: Index) -> bool:
     return nonnegative(index) and at_most(index + 1, extent)
 
 
-@_remembered
+@remembered
 def stride(index: Index, atom: Atom) -> Index | None:
     """How far `index` moves when `atom` grows by one, or None if that varies with `atom`."""
     moved: list[tuple[Monomial, int]] = []
@@ -476,7 +474,7 @@ def _contains(index: Index, atom: Atom) -> bool:
     )
 
 
-@_remembered
+@remembered
 def _depth(index: Index) -> int:
     if isinstance(index, Axis):
         return 1 + _depth(index.extent)
@@ -549,7 +547,7 @@ def evaluate(index: Index, dims: Mapping[str, int]) -> int:
     return value
 
 
-@_remembered
+@remembered
 def estimate(index: Index, extent: int = NOMINAL_EXTENT) -> int:
     """A typical value, for cost models: with each named dimension at `extent`, or scaled."""
     return evaluate(index, {s.name: extent * s.scale for s in symbols(index)})

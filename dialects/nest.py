@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import Any, Self
 
@@ -36,6 +35,7 @@ from fusec.dialects import syntax, term
 from fusec.dialects.attributes import Plain, Size, Sizes, Tensor, TensorType, Texts, tensor_of
 from fusec.dialects.base import PlainOp, check, parse_optional_value
 from fusec.dialects.index import Axis, Index, Shape, axes_of, product, unflatten
+from fusec.dialects.memo import cached_property
 from fusec.dialects.preferences import Preferences, PreferencesAttr
 from fusec.dialects.schedule import Schedule, ScheduleAttr
 from fusec.dialects.term import Axes, Change, Read, Reduce, Slot, Sweep, Term

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+from weakref import ref
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -24,7 +25,19 @@ Axes: TypeAlias = tuple[Axis, ...]
 _NO_AXES = frozenset[Axis]()
 
 
-class Term(metaclass=Interned):
+class _InternedTerm(Interned):
+    def interning_key(cls, fields: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A term leads to the values that it reads, their module, and so back to itself."""
+        return tuple(map(_weak, fields))
+
+
+def _weak(field: Any) -> Any:
+    if field.__class__ is tuple:
+        return tuple(map(_weak, field))
+    return field if _IN_CYCLES.isdisjoint(field.__class__.__mro__) else ref(field)
+
+
+class Term(metaclass=_InternedTerm):
     def __init__(
         self, dtype: DType, children: tuple[Term, ...] = (), indices: Shape = (), binds: Axes = ()
     ) -> None:
@@ -40,6 +53,10 @@ class Term(metaclass=Interned):
     def rebuild(self, children: Sequence[Term], indices: Shape, binds: Axes) -> Term:
         """The same kind of term, over other parts."""
         return self
+
+
+_IN_CYCLES: set[type] = {Term, SSAValue}
+"""`isinstance` is slow for an abstract class."""
 
 
 class Constant(Term):

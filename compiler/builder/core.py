@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
@@ -15,6 +14,7 @@ from fusec.dialects import graph, index
 from fusec.dialects.attributes import Tensor, TensorType
 from fusec.dialects.base import Origin
 from fusec.dialects.index import Index, Shape
+from fusec.dialects.memo import remembered
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
 
@@ -217,7 +217,7 @@ def check_shape(shape: Sequence[Index], element_bytes: int = 1) -> None:
     )
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _checked_type(dtype: DType, shape: Shape) -> TensorType:
     check_shape(shape, dtype.bytes)
     negative = any(isinstance(extent, int) and extent < 0 for extent in shape)
@@ -225,7 +225,7 @@ def _checked_type(dtype: DType, shape: Shape) -> TensorType:
     return TensorType(Tensor(dtype, shape))
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _location(origin: Origin) -> LocationAttr:
     return origin.location
 

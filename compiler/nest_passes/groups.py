@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from xdsl.ir import SSAValue
 
@@ -19,6 +18,7 @@ from fusec.dialects.analysis import (
     work,
 )
 from fusec.dialects.index import Axis, Index, stride, total
+from fusec.dialects.memo import cached_property
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.products import Product
 from fusec.dialects.target import MOST_GPU_BUFFERS, Target

@@ -1,7 +1,7 @@
 """A builder for graphs whose dimensions' names promise little."""
 
 from collections.abc import Hashable, Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 from random import Random
 
 import numpy as np
@@ -14,6 +14,7 @@ from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.base import Origin
 from fusec.dialects.index import Dim, Index
+from fusec.dialects.memo import remembered
 from fusec.dtypes import Array, DType
 
 SMALL = 64
@@ -143,7 +144,7 @@ class AssumingBuilder(Builder):
             self.solved = with_solution(self.solved, {dim: other})
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _samples(size: Index) -> list[int]:
     """Its values as each named dimension goes through `_SIZES`, in an order of its own."""
     names = sorted(dim.name for dim in index.symbols(size))

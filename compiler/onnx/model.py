@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ from fusec.compiler.onnx.ordering import subgraphs
 from fusec.compiler.onnx.signature import Declared, declarations
 from fusec.compiler.onnx.tensors import TensorReader, refuse_lfs_pointer, text
 from fusec.compiler.snapshot import Snapshot
+from fusec.dialects.memo import cached_property
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 

@@ -13,6 +13,7 @@ from fusec import fingerprint
 from fusec.caching.keys import plan_key
 from fusec.caching.subject import OnnxSubject, Subject
 from fusec.compiler.snapshot import Snapshot
+from fusec.dialects import memo
 from fusec.errors import FusecError
 from fusec.options import Options
 from fusec.runtime import artifact, disk_cache
@@ -61,6 +62,8 @@ def compiled(
         if not (result := _need_of(subject, error)):
             raise
         is_repeatable = True
+    finally:
+        memo.forget()
     if entry and is_repeatable:
         entry.store(result)
         subject.remember()

@@ -4,13 +4,13 @@ import json
 import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from fusec import fingerprint, request
 from fusec.caching.keys import digest, toolchain
 from fusec.compiler.snapshot import Snapshot
+from fusec.dialects.memo import cached_property
 from fusec.runtime import disk_cache
 from fusec.runtime.files import as_path
 from fusec.variants import Fixed, Signature

@@ -1,7 +1,7 @@
 """Builds the body of a GPU kernel, from scalars, small arrays and barriers."""
 
 from collections.abc import Iterator
-from functools import lru_cache, reduce
+from functools import reduce
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Region, SSAValue
@@ -9,6 +9,7 @@ from xdsl.ir import Block, Region, SSAValue
 from fusec.dialects import index, kernel, scalar
 from fusec.dialects.index import Axis, Index, Monomial, Shape, at_most, nonnegative
 from fusec.dialects.kernel import GPU_INDEX, BufferType, Lanes, element_of
+from fusec.dialects.memo import remembered
 from fusec.dtypes import DType
 from fusec.lowering.builder import Builder, Values
 from fusec.lowering.points import Place
@@ -135,7 +136,7 @@ class GpuBuilder(Builder):
         return self.either(conditions, (True,))
 
 
-@lru_cache(maxsize=8192)
+@remembered
 def _magnitude(expression: Index) -> Index:
     """A polynomial in the named dimensions that bounds `expression` and its partial sums."""
     match expression:

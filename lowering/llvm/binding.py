@@ -1,11 +1,18 @@
 """Everything that the emitter asks of llvmlite, which has no type annotations."""
 
+import os
 from collections.abc import Generator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
 
 llvm: Any = import_module("llvmlite.binding")
+
+# A child that is forked while another thread is inside LLVM would inherit its lock, held forever.
+_lock = llvm.ffi.lib._lock._lock
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class Host(NamedTuple):

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from fusec.dialects import scalar
+from fusec.dialects.memo import remembered
 from fusec.dtypes import DType, Number
 
 # Half types are held as their bits: LLVM would call its support library to move them about.
@@ -71,7 +72,7 @@ def symbol_text(name: str) -> str:
     )
 
 
-@cache
+@remembered
 def name_stem(hint: str) -> str:
     """The start of a local name."""
     return re.sub(r"\W|^\d", "_", hint[:40], flags=re.ASCII)

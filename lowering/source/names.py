@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from functools import cache
 from itertools import count
 
+from fusec.dialects.memo import remembered
 from fusec.lowering.source.syntax import TYPES, Syntax
 from fusec.lowering.source.values import BUILTINS
 
@@ -14,7 +14,7 @@ _FUNCTION = re.compile(rf"\w+_({'|'.join(TYPES)})(x\d+)?")
 """The functions that a program defines."""
 
 
-@cache
+@remembered
 def _stem(hint: str) -> str:
     """ASCII, with no underscore at either end or beside another: compilers own those names."""
     letters = (c for c in unicodedata.normalize("NFKD", hint) if not unicodedata.combining(c))
