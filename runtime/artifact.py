@@ -2,9 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Callable
 from functools import partial
-from io import BufferedReader
 from operator import index
 from pathlib import Path
 from pickle import PickleBuffer
@@ -17,6 +15,7 @@ import numpy as np
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import description, memory
+from fusec.runtime.checksum import CopyAt, copy_and_sum
 from fusec.runtime.files import as_path, replacing
 from fusec.runtime.plan import Plan
 
@@ -42,8 +41,8 @@ def dumps(plan: Plan) -> bytes:
 
 def read(path: Path) -> Plan:
     try:
-        with path.open("rb") as file:
-            return _restore(os.fstat(file.fileno()).st_size, partial(_read_at, file))
+        with path.open("rb", buffering=0) as file:
+            return _restore(os.fstat(file.fileno()).st_size, partial(_read_at, file.fileno()))
     except OSError as error:
         raise FusecError(f"cannot read {path}: {error.strerror}") from None
     except FusecError as error:
@@ -99,21 +98,25 @@ def _parts(plan: Plan) -> list[bytes | memoryview]:
     return [*parts, _CHECKSUM.pack(checksum)]
 
 
-def _read_at(file: BufferedReader, start: int, target: Array) -> None:
-    file.seek(start)
-    file.readinto(target.data)
+def _read_at(descriptor: int, start: int, target: Array) -> None:
+    done = 0
+    while done < len(target):
+        if not (count := os.preadv(descriptor, [target.data[done:]], start + done)):
+            raise FusecError("the file was truncated while it was being read")
+        done += count
 
 
-def _restore(length: int, copy_at: Callable[[int, Array], None]) -> Plan:
-    header = np.zeros(min(length, _HEADER.size), np.uint8)
-    copy_at(0, header)
-    described_bytes, data_start = _check_header(header.tobytes(), length)
+def _restore(length: int, copy_at: CopyAt) -> Plan:
+    def bytes_at(start: int, count: int) -> bytes:
+        copy_at(start, target := np.empty(count, np.uint8))
+        return target.tobytes()
+
+    header = bytes_at(0, min(length, _HEADER.size))
+    described_bytes, data_start = _check_header(header, length)
     # A mapping would follow later changes to the file, and would not get huge pages.
     block = memory.Block(length)
-    contents = block.array((length,), np.dtype(np.uint8))
-    copy_at(0, contents)
-    body, checksum = contents.data[: -_CHECKSUM.size], contents.data[-_CHECKSUM.size :]
-    if (zlib.crc32(body),) != _CHECKSUM.unpack(checksum):
+    body = block.array((length - _CHECKSUM.size,), np.dtype(np.uint8))
+    if _CHECKSUM.pack(copy_and_sum(copy_at, body)) != bytes_at(len(body), _CHECKSUM.size):
         raise FusecError("the file is damaged: its checksum does not match")
 
     def fetch(extent: description.Extent, shape: tuple[int, ...], dtype: description.Type) -> Array:
@@ -124,7 +127,7 @@ def _restore(length: int, copy_at: Callable[[int, Array], None]) -> Plan:
         return array
 
     try:
-        return description.restore(cbor2.loads(body[_HEADER.size :][:described_bytes]), fetch)
+        return description.restore(cbor2.loads(body.data[_HEADER.size :][:described_bytes]), fetch)
     except (cbor2.CBORError, LookupError, TypeError, ValueError) as error:
         raise FusecError(f"the file is damaged: its description is invalid ({error})") from None
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import fusec
 from fusec import FusecError
 from fusec.dtypes import DType
-from fusec.runtime import artifact
+from fusec.runtime import artifact, checksum
 from fusec.runtime.cpu import jit
 from fusec.runtime.executable import Executable
 from fusec.runtime.plan import Requirement
@@ -106,6 +106,38 @@ def test_a_change_anywhere_is_refused(path):
         path.write_bytes(altered)
         with pytest.raises(FusecError, match=r"cannot load .*model\.fgx: "):
             fusec.load(path)
+
+
+@pytest.mark.parametrize("size", [1, 2**21, 2**21 + 1, 3 * 2**21 - 1, 7_654_321])
+def test_the_checksums_of_pieces_combine_into_that_of_zlib(size, monkeypatch):
+    monkeypatch.setattr(checksum, "default_threads", lambda: 3)
+    source, target = np.random.default_rng(0).integers(256, size=(2, size), dtype=np.uint8)
+
+    def copy_at(start, piece):
+        piece[:] = source[start : start + len(piece)]
+
+    assert checksum.copy_and_sum(copy_at, target) == zlib.crc32(source)
+    assert_array_equal(target, source)
+
+
+def test_a_large_file_is_read_whole_and_checked_in_every_piece(path, monkeypatch):
+    weight = np.arange(2_000_000, dtype=np.int32)
+    artifact.write(replace(plans.mirrors(2), weights=(weight,)), path)
+    assert_array_equal(artifact.read(path).weights[0], weight)
+    contents = path.read_bytes()
+    for position in range(2**20, len(contents), 2**21):
+        altered = bytearray(contents)
+        altered[position] ^= 1
+        with pytest.raises(FusecError, match="checksum does not match"):
+            artifact.loads(altered)
+
+    def shrink(*arguments, preadv=os.preadv):
+        os.truncate(path, 2**22)
+        return preadv(*arguments)
+
+    monkeypatch.setattr(os, "preadv", shrink)
+    with pytest.raises(FusecError, match="truncated while it was being read"):
+        artifact.read(path)
 
 
 @pytest.mark.parametrize(
