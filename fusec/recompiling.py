@@ -15,6 +15,7 @@ from fusec.compiler.weights import WeightSource, open_weights
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.options import Options
+from fusec.runtime import forking
 from fusec.runtime.arguments import CpuArray, DeviceArray
 from fusec.runtime.executable import Executable, Interface, Runner, runner_for
 from fusec.runtime.gpu.arrays import GpuArray
@@ -120,6 +121,10 @@ class _Cache:
     def __init__(self, compile: Callable[[Fixed], Runner | Need]) -> None:
         self._compile = compile
         self._entries: OrderedDict[Hashable, Runner | Need] = OrderedDict()
+        self._reading, self._compiling = Lock(), Lock()
+        forking.watch(self)
+
+    def after_fork(self) -> None:
         self._reading, self._compiling = Lock(), Lock()
 
     def __len__(self) -> int:

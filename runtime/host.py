@@ -22,20 +22,28 @@ def default_threads() -> int:
 
 
 def cpu_quotas(root: Path) -> list[int]:
-    """In cores, the limits of the process's control group and of those around it."""
-    mount = root / "sys/fs/cgroup"
-    limits = [_words(mount / "cpu/cpu.cfs_quota_us") + _words(mount / "cpu/cpu.cfs_period_us")]
-    for membership in _words(root / "proc/self/cgroup"):
-        if membership.startswith("0::/"):
-            group = Path(membership.removeprefix("0::/"))
-            limits += [_words(mount / level / "cpu.max") for level in (group, *group.parents)]
+    """In cores, the limits of the process's control groups and of those around them."""
+    mounts = root / "sys/fs/cgroup"
+    limits: list[list[str]] = []
+    for membership in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = membership.split(":", 2)
+        if not controllers:  # version 2
+            mount, files = mounts, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount = mounts / controllers if (mounts / controllers).exists() else mounts / "cpu"
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for level in (group, *group.parents):
+            limits.append(" ".join(_text(mount / level / name) for name in files).split())
     # No limit reads "-1" in version 1 and "max" in version 2.
     quotas = [limit for limit in limits if len(limit) == 2 and limit[0].isdigit()]
     return [ceil(int(quota) / int(period)) for quota, period in quotas]
 
 
-def _words(path: Path) -> list[str]:
+def _text(path: Path) -> str:
     try:
-        return os.fsdecode(path.read_bytes()).split()
+        return os.fsdecode(path.read_bytes())
     except OSError:
-        return []
+        return ""

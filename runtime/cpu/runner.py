@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from numpy import ndarray
 
 from fusec.dtypes import Array
-from fusec.runtime import arguments, artifact, memory
+from fusec.runtime import arguments, artifact, forking, memory
 from fusec.runtime.arguments import CpuArray, DeviceArray, is_dense
 from fusec.runtime.cpu.program import Call, Program
 from fusec.runtime.host import default_threads
@@ -16,13 +16,13 @@ from fusec.runtime.plan import Plan
 from fusec.runtime.sizes import CACHED_SHAPES, Shape
 
 
-def _calls_by_shape(plan: Plan, threads: int) -> Callable[..., Call]:
-    """Code is loaded by the first call, so a plan for another chip can still be read and saved."""
-    program = cache(lambda: Program(plan, threads))
+def _calls_by_shape(program: Callable[[int], Program], threads: int | None) -> Callable[..., Call]:
+    """The default is taken at the first call: a server pins its workers after it has loaded."""
+    count = cache(lambda: threads or default_threads())
 
     @lru_cache(CACHED_SHAPES)
     def call_for(*shapes: Shape) -> Call:
-        return Call(program(), shapes)
+        return Call(program(count()), shapes)
 
     return call_for
 
@@ -32,7 +32,14 @@ class CpuRunner:
         self.plan = replace(plan, weights=memory.resident(plan.weights))
         self._input_types = [argument.dtype.numpy for argument in plan.inputs]
         self._chosen_threads = threads
-        self._call_for = _calls_by_shape(self.plan, threads or default_threads())
+        # Code is loaded by the first call, so a plan for another chip can still be read and saved.
+        self._program = lru_cache(1)(partial(Program, self.plan))
+        self._call_for = _calls_by_shape(self._program, threads)
+        if threads is None:
+            forking.watch(self)
+
+    def after_fork(self) -> None:
+        self._call_for = _calls_by_shape(self._program, None)
 
     def __reduce__(self) -> tuple[object, ...]:
         return CpuRunner, (artifact.Pickled(self.plan), self._chosen_threads)

@@ -176,22 +176,36 @@ def test_an_object_that_does_not_link_is_refused():
         Executable(replace(plan, code=replace(plan.code, object=b"junk")))(plans.rows(1))
 
 
+def version_1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": str(quota), f"{folder}/cpu.cfs_period_us": "100000"}
+
+
 @pytest.mark.parametrize(
-    ("files", "quotas"),
+    ("groups", "files", "quotas"),
     [
-        ({}, []),
-        ({"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, [3]),
-        ({"cpu.max": "50000 100000"}, [1]),
-        ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, [2]),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+        ("0::/a/b", {}, []),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, [3]),
+        ("0::/", {"cpu.max": "50000 100000"}, [1]),
+        ("0::/my app:1", {"my app:1/cpu.max": "200000 100000"}, [2]),
+        ("1:cpu:/\n0::/", version_1("cpu", -1), []),
+        # A container sees its own group as the root. A service on the host sees the whole tree.
+        ("2:cpu,cpuacct:/docker/id", version_1("cpu", 200000), [2]),
+        ("2:cpu,cpuacct:/a/b", version_1("cpu,cpuacct/a", 300000), [3]),
+        ("3:cpuset:/a\n1:cpu:/b\n0::/", version_1("cpu/a", 1000) | version_1("cpu/b", 400000), [4]),
     ],
 )
-def test_control_groups_limit_the_threads(tmp_path, files, quotas):
+def test_control_groups_limit_the_threads(tmp_path, groups, files, quotas):
     contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {**contents, "proc/self/cgroup": "0::/a/b"}.items():
+    for name, text in {**contents, "proc/self/cgroup": groups}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert host.cpu_quotas(tmp_path) == quotas
+
+
+def test_the_tightest_quota_limits_the_threads(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(host, "cpu_quotas", lambda _: [5, 3])
+    assert host.default_threads() == 3
 
 
 def test_the_affinity_mask_limits_the_threads(monkeypatch):
