@@ -21,8 +21,9 @@ MODEL = "resnet50"
 STEPS = "Import", "Open", "First call", "Second call"
 NOTE = """\
 ResNet-50, one 224 x 224 image, {threads} threads. Each run is a fresh process, with the files in
-the page cache. The total runs from just before the first import to the first result. Times are
-medians. The error is the largest difference from ONNX Runtime, as a share of the largest output."""
+the page cache and Python's bytecode compiled. The total runs from just before the first import to
+the first result. Times are medians. The error is the largest difference from ONNX Runtime, as a
+share of the largest output."""
 
 
 @dataclass
@@ -36,9 +37,13 @@ class Way:
     runs: list[dict] = field(default_factory=list)
 
 
-def _environment(cache: Path | str) -> dict[str, str]:
-    inherited = {name: x for name, x in os.environ.items() if not name.startswith("FUSEC_CACHE")}
-    return inherited | {"FUSEC_CACHE_DIR": str(cache)}
+def _environment(scratch: Path, is_cold: bool = False) -> dict[str, str]:
+    """An installed package has its bytecode, which a checkout may be told not to keep."""
+    dropped = "FUSEC_CACHE", "PYTHONDONTWRITEBYTECODE"
+    return {name: x for name, x in os.environ.items() if not name.startswith(dropped)} | {
+        "FUSEC_CACHE_DIR": mkdtemp(dir=scratch) if is_cold else str(scratch / "cache"),
+        "PYTHONPYCACHEPREFIX": str(scratch / "bytecode"),
+    }
 
 
 def _run(way: Way, scratch: Path) -> dict:
@@ -46,7 +51,7 @@ def _run(way: Way, scratch: Path) -> dict:
     arguments = way.engine, way.model, scratch / "image.npy", result
     process = subprocess.run(
         [sys.executable, "-m", "benchmarks.start.worker", *arguments],
-        env=_environment(mkdtemp(dir=scratch) if way.is_cold else scratch / "cache"),
+        env=_environment(scratch, way.is_cold),
         stdout=subprocess.PIPE,
         check=True,
     )
@@ -92,14 +97,16 @@ def main(runs: int, cold_runs: int, cache: Path) -> None:
         image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
         np.save(scratch / "image.npy", image)
         command = [sys.executable, "-m", "fusec", "compile", model, "-o", artifact]
-        environment = _environment(scratch / "cache")
-        subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(command, env=_environment(scratch), stdout=subprocess.DEVNULL, check=True)
         ways = [
             Way(".fgx", "load", artifact, goal=0.5),
             Way(".onnx, warm cache", "compile", model, goal=1.5),
             Way(".onnx, empty cache", "compile", model, is_cold=True),
             peer := Way("ONNX Runtime", "onnxruntime", model),
         ]
+        for way in ways:
+            if not way.is_cold:
+                _run(way, scratch)  # writes the bytecode
         for turn in range(max(runs, cold_runs)):
             for way in ways:
                 if turn < (cold_runs if way.is_cold else runs):
