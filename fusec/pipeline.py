@@ -1,14 +1,13 @@
 """The way from a model to a plan."""
 
-import gc
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable
 from io import StringIO
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
+from fusec.collector import collector_paused
 from fusec.compiler import fg
 from fusec.compiler.graph_passes import GRAPH_PASSES
 from fusec.compiler.nest_passes.from_graph import GraphToNest
@@ -147,7 +146,7 @@ def build(source: "Source", options: Options) -> tuple[ModuleOp, dict[str, Array
 def lower(
     source: "Source", options: Options, goal: Level, observe: Observer | None = None
 ) -> tuple[ModuleOp, Compilation]:
-    with _collector_paused():
+    with collector_paused():
         module, weights = build(source, options)
         compilation = Compilation(options.gpu if options.is_gpu else options.chip.target, weights)
         levels = passes(options.opt_level, gpu=options.is_gpu)
@@ -184,15 +183,3 @@ def module_text(module: ModuleOp, locations: bool) -> str:
     stream = StringIO()
     Printer(stream, print_debuginfo=locations).print_op(module)
     return stream.getvalue() + "\n"
-
-
-@contextmanager
-def _collector_paused() -> Generator[None]:
-    """IR is full of cycles that stay alive, and scanning them would double the time."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()

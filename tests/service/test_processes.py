@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fusec.collector import collector_paused
 from tests.service.models import compiled, in_new_process, shared, works
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -26,10 +27,26 @@ def test_threads_compile_at_once_and_share_what_they_compiled():
     assert gc.isenabled()
 
 
+def test_the_collector_runs_again_if_one_compilation_ends_just_as_another_begins(monkeypatch):
+    first, is_enabled = collector_paused(), gc.isenabled
+    first.__enter__()
+
+    def look_and_then_let_the_first_end():
+        answer = is_enabled()
+        first.__exit__(None, None, None)
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", look_and_then_let_the_first_end)
+        with collector_paused():
+            pass
+    assert gc.isenabled()
+
+
 def test_a_child_compiles_whatever_another_thread_was_doing_at_the_fork():
     """The other thread is stopped inside each kind of place that could hold a lock."""
     in_new_process("""
-        import threading
+        import gc, threading
         os.environ["FUSEC_CACHE_SIZE"] = "0"
         models.compiled()
 
@@ -45,7 +62,7 @@ def test_a_child_compiles_whatever_another_thread_was_doing_at_the_fork():
             compiler = threading.Thread(target=models.compiled, daemon=True)
             compiler.start()
             assert inside.wait(100), name
-            models.in_child(lambda: models.works(models.compiled()))
+            models.in_child(lambda: gc.isenabled() and models.works(models.compiled()))
             forked.set()
             compiler.join()
 
