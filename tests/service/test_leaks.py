@@ -40,7 +40,8 @@ def test_100_000_calls_leak_nothing():
 
 
 def test_200_compilations_leak_nothing():
-    check(gained(["compile-fg", "compile-onnx"], "cpu", 10, 100), malloc_bytes=200_000)
+    """The scalar target has the same passes, and takes half the time."""
+    check(gained(["compile-fg", "compile-onnx"], "scalar", 10, 100), malloc_bytes=200_000)
 
 
 def test_200_loads_leak_nothing():
