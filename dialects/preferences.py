@@ -17,9 +17,8 @@ T = TypeVar("T")
 DECISIONS = (
     "orientation",
     "registers",
-    "vector",
+    "height",
     "lanes",
-    "packing",
     "tile",
     "columns",
     "depth",

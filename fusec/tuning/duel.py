@@ -1,33 +1,37 @@
 """Decides whether one plan is faster than another, on a machine that may be noisy."""
 
 from collections.abc import Sequence
+from math import sqrt
+from random import Random
 from statistics import geometric_mean, median
 from time import perf_counter
 from typing import NamedTuple
 
-from fusec.runtime.executable import Runner
 from fusec.runtime.plan import Plan
 from fusec.tuning.bench import Bench
 
-CLEAR_GAIN = 1.03
-NO_LOSS = 0.99
-HOPELESS = 0.9
-FEWEST_ROUNDS, MOST_ROUNDS = 5, 40
-TRIAL_SECONDS, REMATCH_SECONDS = 0.03, 0.12
-"""For each size."""
+CLEAR_GAIN, NO_LOSS, HOPELESS = 1.03, 0.99, 0.9
+"""Speedups."""
+STEADY = 1.1
+"""The most that the median call takes, on a quiet machine, for each second of the quickest."""
+PATIENCE = 2.0
+"""The seconds after which noise no longer earns more rounds."""
+
+
+class _Rounds(NamedTuple):
+    steady: int
+    noisy: int
+
+
+TRIAL, REMATCH = _Rounds(5, 12), _Rounds(15, 60)
 
 
 class Verdict(NamedTuple):
     speedups: Sequence[float] = ()
     """The challenger's, at each size. There are none if it was not timed."""
+    wins: bool = False
     fault: str = ""
     """Why it was dropped."""
-
-    @property
-    def wins(self) -> bool:
-        """It gains clearly on the whole, and loses at no size."""
-        speedups = self.speedups
-        return min(speedups, default=0) >= NO_LOSS and geometric_mean(speedups) >= CLEAR_GAIN
 
 
 def duel(benches: Sequence[Bench], champion: Plan, challenger: Plan) -> Verdict:
@@ -36,30 +40,46 @@ def duel(benches: Sequence[Bench], champion: Plan, challenger: Plan) -> Verdict:
     Of many challengers some are lucky, so each has to win twice. Both plans are loaded anew for the
     rematch, since where their memory happens to lie is luck too.
     """
-
-    def match(seconds: float) -> Verdict:
-        speedups: list[float] = []
-        for bench in benches:
-            old, new = bench.load(champion), bench.load(challenger)
-            bench.check(new)
-            speedups.append(_speedup(bench, old, new, seconds))
-        return Verdict(speedups)
-
-    trial = match(TRIAL_SECONDS)
-    return match(REMATCH_SECONDS) if trial.wins else trial
+    races: list[_Race] = []
+    for rounds in (TRIAL, REMATCH):
+        races = [_Race(bench, champion, challenger, rounds) for bench in benches]
+        speedups = [race.speedup for race in races]
+        if min(speedups) < NO_LOSS or geometric_mean(speedups) < CLEAR_GAIN:
+            return Verdict(speedups)
+    return Verdict([race.speedup for race in races], any(race.is_beyond_chance for race in races))
 
 
-def _speedup(bench: Bench, old: Runner, new: Runner, seconds: float) -> float:
+class _Race:
     """The two take turns, so that they meet the same noise, and neither keeps the caches."""
-    bench.seconds(old)
-    before: list[float] = []
-    after: list[float] = []
-    deadline = perf_counter() + seconds
-    while len(after) < FEWEST_ROUNDS or (len(after) < MOST_ROUNDS and perf_counter() < deadline):
-        after.append(bench.seconds(new))
-        before.append(bench.seconds(old))
-        if len(after) >= 3 and min(before) < HOPELESS * min(after):
-            break
-    # Noise only adds time, which spares the quickest calls. Drift spares neighbouring ones.
-    quickest = sorted(before)[len(before) // 5] / sorted(after)[len(after) // 5]
-    return min(quickest, median(a / b for a, b in zip(before, after, strict=True)))
+
+    def __init__(self, bench: Bench, champion: Plan, challenger: Plan, rounds: _Rounds) -> None:
+        old, new = bench.load(champion), bench.load(challenger)
+        bench.check(new)
+        bench.seconds(old)
+        self._before, self._after = list[float](), list[float]()
+        turns, random = [(old, self._before), (new, self._after)], Random(rounds.steady)
+        deadline = perf_counter() + PATIENCE
+        for done in range(1, rounds.noisy + 1):
+            random.shuffle(turns)  # In a fixed order, the system's time slices may always hit one.
+            for runner, times in turns:
+                times.append(bench.seconds(runner))
+            is_steady = all(median(times) < STEADY * min(times) for _, times in turns)
+            if done >= rounds.steady and (is_steady or perf_counter() > deadline):
+                break
+            if done >= 2 and is_steady and self.speedup < HOPELESS:
+                break
+
+    @property
+    def _ratios(self) -> list[float]:
+        return [old / new for old, new in zip(self._before, self._after, strict=True)]
+
+    @property
+    def speedup(self) -> float:
+        """Noise only adds time, which spares the quickest calls. Drift spares neighbouring ones."""
+        return min(min(self._before) / min(self._after), median(self._ratios))
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        """Whether the challenger won more rounds than a coin would, by two standard deviations."""
+        ratios = self._ratios
+        return sum(ratio > 1 for ratio in ratios) > len(ratios) / 2 + sqrt(len(ratios))

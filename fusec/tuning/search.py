@@ -39,10 +39,9 @@ Move = tuple[str, int] | None
 """Another rank for one decision. None is the unfused fallback."""
 
 CPU_MOVES: Sequence[Move] = (
-    *(("registers", 1), ("tile", 1), ("lanes", 1), ("depth", 2), ("columns", 1), None),
-    *(("tile", 2), ("depth", 1), ("packing", 1), ("prefetch", 1), ("lanes", 2)),
-    *(("orientation", 1), ("vector", 1), ("registers", 2), ("columns", 2), ("tile", 3)),
-    *(("tile", 4), ("depth", 4), ("lanes", 3)),
+    *(("columns", 1), ("registers", 1), ("tile", 1), ("lanes", 2), ("depth", 2), ("prefetch", 1)),
+    *(None, ("height", 1), ("columns", 2), ("columns", 3), ("lanes", 1), ("lanes", 4)),
+    *(("depth", 1), ("tile", 2), ("registers", 2), ("orientation", 1)),
 )
 GPU_MOVES: Sequence[Move] = (
     *(("tile", 1), ("team", 1), ("split", 1), ("team", 2), ("registers", 1), ("depth", 1), None),
@@ -59,7 +58,7 @@ class Tune(Pass):
     name = "tune"
     takes = "nest.kernel"
     machine: Machine
-    memory: RememberNests
+    originals: RememberNests
     scheduling: Sequence[Pass]
     lowering: Sequence[Pass]
 
@@ -69,7 +68,7 @@ class Tune(Pass):
         samples = samples_for(module, tuning.sizes, compilation.target)
         groups: dict[Hashable, list[tuple[KernelOp, Unfused | None]]] = defaultdict(list)
         for kernel in kernels_of(module):
-            unfused = self.memory.unfused(kernel)
+            unfused = self.originals.unfused(kernel)
             groups[likeness(kernel), unfused].append((kernel, unfused))
         searches = [_Search(self, compilation, dict(group)) for group in groups.values()]
         searches.sort(key=lambda search: search.work(samples[-1]), reverse=True)
@@ -86,11 +85,11 @@ class Tune(Pass):
 
 def with_tuning(fused: Sequence[Pass], lowering: Sequence[Pass], machine: Machine) -> list[Pass]:
     """The passes that lead to scheduled kernels, with those that tune them."""
-    names, memory = [step.name for step in fused], RememberNests()
+    names, originals = [step.name for step in fused], RememberNests()
     nests = names.index("graph-to-nest") + 1
     kernels = names.index("map-threads" if machine.options.is_gpu else "vectorize")
-    tune = Tune(machine, memory, fused[kernels:], lowering)
-    return [*fused[:nests], memory, *fused[nests:kernels], tune, *fused[kernels:]]
+    tune = Tune(machine, originals, fused[kernels:], lowering)
+    return [*fused[:nests], originals, *fused[nests:kernels], tune, *fused[kernels:]]
 
 
 class _Search:
@@ -131,8 +130,9 @@ class _Search:
         if self._winner == DEFAULT:
             return 0
         choice = self._choices[self._winner]
-        for kernel, own in self._kernels.items():
-            self._impose(own if own == choice and own else choice, kernel)
+        for kernel, unfused in self._kernels.items():
+            # The fallbacks are equal, but each knows its own places in the source.
+            self._impose(unfused if unfused and self._winner == UNFUSED else choice, kernel)
         return len(self._kernels)
 
     def _impose(self, choice: Preferences | Unfused, kernel: KernelOp) -> None:
@@ -152,7 +152,6 @@ class _Search:
     def _outline(self, label: str) -> Hashable:
         """Equal for choices that come to the same schedule. It needs no weight to be packed."""
         if label not in self._outlines:
-            self._outlines[label] = label  # So it stays, if the choice cannot be scheduled.
             kernels = kernels_of(self._scheduled(label, {})[0])
             for kernel in kernels:
                 kernel.prefer = Preferences()

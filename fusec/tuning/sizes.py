@@ -1,6 +1,6 @@
 """Chooses the sizes of the named dimensions at which a model is measured."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -32,7 +32,7 @@ def check_names(options: Options, declared: Collection[str]) -> None:
 
 
 def samples_for(module: ModuleOp, ranges: Ranges, target: Target) -> list[Sample]:
-    """The low end and the high end, or one sample where those are the same."""
+    """The low end and the high end, if they differ. A default that the model refuses is skipped."""
     model = model_of(module)
     extents = (extent for argument in model.args for extent in tensor_of(argument).shape)
     dims = {extent.name: extent for extent in extents if isinstance(extent, Dim)}
@@ -47,14 +47,15 @@ def samples_for(module: ModuleOp, ranges: Ranges, target: Target) -> list[Sample
     top = NOMINAL_EXTENT
     while scales and top > 1 and _is_too_large(module, sample(1, top), target):
         top //= 2
-    low, high = sample(0, 1), sample(1, top)
-    for each in (low, high):
-        if unmet := _unmet(each, requirements):
-            raise FusecError(
-                f"cannot tune at {describe(each)}: {unmet[0].message.data}; "
-                "give sizes that the model takes, with --tune-dim or Tuning(sizes=...)"
-            )
-    return [low] if low == high else [low, high]
+    ends = list({describe(each): each for each in (sample(0, 1), sample(1, top))}.values())
+    refused = [each for each in ends if _unmet(each, requirements)]
+    if refused and (given or refused == ends):
+        raise FusecError(
+            f"cannot tune at {describe(refused[0])}: "
+            f"{_unmet(refused[0], requirements)[0].message.data}; "
+            "give sizes that the model takes, with --tune-dim or Tuning(sizes=...)"
+        )
+    return [each for each in ends if each not in refused]
 
 
 def describe(sample: Sample) -> str:
@@ -91,9 +92,9 @@ def _repaired(sample: Sample, free: Collection[str], requirements: Sequence[Requ
     return sample
 
 
-def _sizes_near(name: str, sample: Sample) -> Iterator[int]:
+def _sizes_near(name: str, sample: Sample) -> list[int]:
     """Closest first. A decoder's mask is as long as its cache and its tokens together."""
     own, others = sample[name], [size for other, size in sample.items() if other != name]
     sizes = {*range(own - NEARBY, own + NEARBY), *(1 << power for power in range(20)), *others}
     sizes |= {x for a in others for b in others for x in (a + b, a - b, a * b)}
-    return iter(sorted((size for size in sizes if size > 0), key=lambda size: abs(size - own)))
+    return sorted((size for size in sizes if size > 0), key=lambda size: abs(size - own))

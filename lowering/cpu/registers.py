@@ -58,5 +58,4 @@ def best_register_tile(
             for extent in SAMPLED_EXTENTS
         )
 
-    # Without vectors there is one width, and only the height to choose.
-    return prefer.pick(options, cycles, registers=lambda x: x.vectors if lanes > 1 else x.rows)
+    return prefer.pick(options, cycles, registers=lambda x: x.vectors, height=lambda x: x.rows)

@@ -106,12 +106,7 @@ class _Vectorizer:
     def _map(
         self, root: Term, axes: Axes, store: _Strides, offset: _Offsets
     ) -> tuple[float, Loops]:
-        return min(self._maps(root, axes, store, offset), key=_cycles)
-
-    def _maps(
-        self, root: Term, axes: Axes, store: _Strides, offset: _Offsets
-    ) -> list[tuple[float, Loops]]:
-        """The ways to evaluate and store a term, and their cycles for each element."""
+        """The cheapest way to evaluate and store a term, and its cycles for each element."""
         lanes, options = self._lanes(root), [(cost(root) / 2 + 1, Loops())]
         for axis in reversed(axes) if lanes > 1 else ():
             extent = typical(axis.extent)
@@ -120,7 +115,7 @@ class _Vectorizer:
             cycles = step * -(-extent // lanes) + (MASKED_STORE_CYCLES if extent % lanes else 0)
             registers = 4 if cost(root) < LARGE_TERM else 1
             options.append((cycles / extent, self._vectors(axis, lanes, registers)))
-        return options
+        return min(options, key=_cycles)
 
     def _vectors(self, axis: Axis, lanes: int, registers: int) -> Loops:
         """Up to `registers` at a time, if that leaves no tail or the axis is long."""
@@ -140,8 +135,7 @@ class _Vectorizer:
             schedule = self._vectors(lines[0], self._lanes(nest.body), 2) if wide else Loops()
             return _ordered(nest, axes, (), schedule), schedule
         if reduction is None:
-            options = self._maps(nest.body, axes, self._store_stride, self._offset)
-            _, schedule = self.prefer.pick(options, _cycles, vector=itemgetter(1))
+            _, schedule = self._map(nest.body, axes, self._store_stride, self._offset)
             return _ordered(nest, axes, (), schedule), schedule
 
         lanes, length = self._lanes(reduction), typical(volume(nest.reduced))
@@ -157,7 +151,7 @@ class _Vectorizer:
                 store = _access_cycles(self._store_stride(axis), lanes)
                 cycles = (length * step + once + store) * share
             options.append((cycles, self._vectors(axis, lanes, 4)))
-        _, schedule = self.prefer.pick(options, _cycles, vector=itemgetter(1))
+        _, schedule = min(options, key=_cycles)
         reduced = self._in_read_order(nest.reduced, reduction)
         return _ordered(nest, axes, reduced, schedule), schedule
 
@@ -198,8 +192,7 @@ class _Vectorizer:
 
     def _row_operand(self, problem: Contraction, down: Axes, depth: Axes) -> tuple[float, Schedule]:
         row = problem.row
-        is_dense = _is_dense(self._offset(row), depth, 2 * row.dtype.bytes, row.dtype)
-        if self.prefer.nth("packing", is_dense, False):
+        if _is_dense(self._offset(row), depth, 2 * row.dtype.bytes, row.dtype):
             return 0, Direct()
         if found := windows(problem):
             spans = {
