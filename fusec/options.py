@@ -27,7 +27,7 @@ class Tuning:
     """The budget. With 0, only what earlier runs have measured is used."""
     sizes: Mapping[str, int | tuple[int, int]] = field(default_factory=dict[str, int])
     """For named dimensions, the size that calls will have, or the lowest and the highest."""
-    verbose: bool = False
+    verbose: bool = field(default=False, compare=False)
     """Whether to end with a summary on standard error."""
 
 
