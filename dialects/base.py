@@ -94,8 +94,11 @@ class PlainOp(IRDLOperation):
 
         operands = parser.parse_comma_separated_list(parser.Delimiter.PAREN, operand)
         entries = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
-        result = cls.parse_result_type(parser) if parser.parse_optional_punctuation(":") else None
-        return cls.make(operands, result, **dict(entries or ()))
+        types: list[Attribute] = []
+        while parser.parse_optional_punctuation(":"):
+            types.append(cls.parse_result_type(parser))
+        properties = {key: cls._property_class(key)(value) for key, value in entries or ()}
+        return cls.create(operands=operands, result_types=types, properties=properties)
 
 
 class Origin(NamedTuple):

@@ -4,12 +4,12 @@ A model is one `func.func` whose `inputs` and `outputs` attributes name its argu
 Each operation states its result type, and its verifier checks that type against the operands.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -17,6 +17,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.traits import Pure
@@ -79,6 +80,26 @@ def outputs_of(function: FuncOp) -> dict[str, SSAValue]:
     return _named(function, "outputs", terminator.operands)
 
 
+def upstream_of(values: Iterable[SSAValue], ends: Collection[SSAValue] = ()) -> set[Operation]:
+    """The operations that lead to `values` from `ends`, or from the function's arguments."""
+    found: set[Operation] = set()
+    pending = list(values)
+    for value in pending:
+        if isinstance(op := value.owner, Operation) and value not in ends and op not in found:
+            found.add(op)
+            pending += op.operands
+    return found
+
+
+def varying_among(ops: Iterable[Operation], arguments: Iterable[SSAValue]) -> set[SSAValue]:
+    """The arguments, and the results that depend on them."""
+    varying = set(arguments)
+    for op in ops:
+        if not varying.isdisjoint(op.operands):
+            varying.update(op.results)
+    return varying
+
+
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(extent in (1, goal) for extent, goal in pairs)
@@ -133,6 +154,46 @@ class TensorOp(PlainOp):
 
     def check_axis(self, axis: int) -> None:
         check(0 <= axis < self.tensors[0].rank, f"{self.tensors[0]} has no axis {axis}")
+
+
+@irdl_op_definition
+class FusedOp(PlainOp):
+    """A segment that a user's operation runs. Passes keep its tensors whole and row-major."""
+
+    name = "graph.fused"
+    arguments = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    operation = prop_def(Text)
+    number = prop_def(Int)
+
+    @classmethod
+    def of(
+        cls, operands: Sequence[SSAValue], types: Sequence[Attribute], operation: str, number: int
+    ) -> Self:
+        properties = {"operation": Text(operation), "number": Int(number)}
+        return cls.create(operands=operands, result_types=types, properties=properties)
+
+    @classmethod
+    def parse_result_type(cls, parser: Parser) -> Attribute:
+        return TensorOp.parse_result_type(parser)
+
+
+def stretches_of(module: ModuleOp) -> list[tuple[list[Operation], Operation]]:
+    """The runs of operations that passes may reorder, each with the operation that ends it."""
+    stretches: list[tuple[list[Operation], Operation]] = []
+    ops: list[Operation] = []
+    for op in model_of(module).body.ops:
+        if isinstance(op, FusedOp | ReturnOp):
+            stretches.append((ops, op))
+            ops = []
+        else:
+            ops.append(op)
+    return stretches
+
+
+def pinned_of(module: ModuleOp) -> set[SSAValue]:
+    """The tensors that others than our kernels read."""
+    return {value for _, end in stretches_of(module) for value in end.operands}
 
 
 # Sources
@@ -554,6 +615,7 @@ Graph = Dialect(
     "graph",
     [
         RequireOp,
+        FusedOp,
         WeightOp,
         FullOp,
         SizeOp,

@@ -12,8 +12,9 @@ arithmetic never wraps: it has 32 bits where every launch's `reach` allows that,
 The model's own function allocates tensors and launches kernels.
 """
 
+from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp
@@ -28,9 +29,11 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_region_def,
 )
-from xdsl.parser import AttrParser
-from xdsl.traits import Pure
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.hints import isa
 
 from fusec.dialects.attributes import Int, Literal, Plain, Size, TensorType, Text
@@ -298,6 +301,17 @@ class FailOp(PlainOp):
         check(lanes_of(self.condition).dtype is DType.BOOL, "the condition is a bool")
 
 
+@irdl_op_definition
+class ForeignOp(PlainOp):
+    """Calls the function `run` of a user's source. It writes all but its first `reads` buffers."""
+
+    name = "kernel.foreign"
+    arguments = var_operand_def()
+    operation = prop_def(Text)
+    reads = prop_def(Int)
+    source = prop_def(Text)
+
+
 # On a GPU
 
 
@@ -418,9 +432,69 @@ class LaunchOp(PlainOp):
     """Bytes of intermediate tensors that fusion kept out of memory."""
     reach = opt_prop_def(Size)
     """On a GPU, a bound on the magnitude of every `index` in the kernel."""
+    operation = opt_prop_def(Text)
+    """The user's operation that it belongs to."""
+
+    @property
+    def read(self) -> Sequence[SSAValue]:
+        return self.buffers[: -self.writes.data]
+
+    @property
+    def written(self) -> Sequence[SSAValue]:
+        return self.buffers[-self.writes.data :]
 
     def verify_(self) -> None:
         check(0 < self.writes.data <= len(self.buffers), "a kernel writes some of its buffers")
+
+
+@irdl_op_definition
+class ResultsOp(PlainOp):
+    """Ends a source operation's launches, with the tensors that they are for."""
+
+    name = "kernel.results"
+    tensors = var_operand_def(TensorType)
+    traits = traits_def(IsTerminator())
+
+
+@irdl_op_definition
+class PythonOp(PlainOp):
+    """Calls a user's `run`, which may start the launches of any region, in any order.
+
+    The first region has the user's own kernel, if any, and each other one a source operation. The
+    buffers are those that it reads, those that it writes, and then all others of the regions.
+    """
+
+    name = "kernel.python"
+    buffers = var_operand_def(TensorType)
+    parts = var_region_def("single_block")
+    operation = prop_def(Text)
+    state = prop_def(Text)
+    """CBOR, in hexadecimal."""
+    reads = prop_def(Int)
+    writes = prop_def(Int)
+    work = prop_def(Size)
+    saved = prop_def(Size)
+
+    @property
+    def read(self) -> Sequence[SSAValue]:
+        return self.buffers[: self.reads.data]
+
+    @property
+    def written(self) -> Sequence[SSAValue]:
+        return self.buffers[self.reads.data :][: self.writes.data]
+
+    def print(self, printer: Printer) -> None:
+        super().print(printer)
+        for region in self.regions:
+            printer.print_string(" ")
+            printer.print_region(region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = super().parse(parser)
+        while region := parser.parse_optional_region():
+            op.add_region(region)
+        return op
 
 
 Kernel = Dialect(
@@ -440,6 +514,7 @@ Kernel = Dialect(
         StoreOp,
         PrefetchOp,
         FailOp,
+        ForeignOp,
         ThreadOp,
         ArrayOp,
         CopyOp,
@@ -447,6 +522,8 @@ Kernel = Dialect(
         CommentOp,
         AllocOp,
         LaunchOp,
+        ResultsOp,
+        PythonOp,
     ],
     [BufferType],
 )

@@ -10,12 +10,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.passes import ModulePass
 
-from fusec.dialects.graph import RequireOp, WeightOp, model_of
+from fusec.dialects.graph import FusedOp, RequireOp, WeightOp, model_of
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 
-_AT_EVERY_LEVEL = WeightOp, RequireOp, ReturnOp
+_AT_EVERY_LEVEL = WeightOp, RequireOp, FusedOp, ReturnOp
 
 
 @dataclass

@@ -2,22 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
+from fusec.dialects.base import origins
 from fusec.dialects.graph import RequireOp, WeightOp, inputs_of, model_of, outputs_of
 from fusec.dialects.index import Dim, Index, round_up
-from fusec.dialects.kernel import AllocOp, LaunchOp
+from fusec.dialects.kernel import AllocOp, LaunchOp, PythonOp
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.records import describe_launches
+from fusec.runtime import registry
+from fusec.runtime.operation import Unfused
 from fusec.runtime.plan import (
     Argument,
     Buffer,
@@ -27,6 +31,7 @@ from fusec.runtime.plan import (
     Launch,
     NativeCode,
     Plan,
+    PythonStep,
     Requirement,
     Size,
 )
@@ -133,9 +138,22 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
             ends[op.result] = formulas.step(("add", start, size))
             covered.update(op.above)
 
-    launches = (op for op in ops if isinstance(op, LaunchOp))
-    steps = [Step(op, tuple(buffers[value] for value in op.buffers)) for op in launches]
+    every_launch = (op for op in model.walk() if isinstance(op, LaunchOp))
+    steps = [Step(op, tuple(buffers[value] for value in op.buffers)) for op in every_launch]
     built = backend.build(module, steps, formulas)
+    launches: dict[Operation, Launch | Dispatch] = {
+        op: replace(
+            launch, num_ops_fused=len(origins(op.location)), dimensions=_names(op, formulas)
+        )
+        for (op, _), launch in zip(steps, built.launches, strict=True)
+    }
+    sequence = tuple(
+        _python_step(op, launches, buffers, formulas, backend.platform)
+        if isinstance(op, PythonOp)
+        else launches[op]
+        for op in ops
+        if isinstance(op, LaunchOp | PythonOp)
+    )
     return Plan(
         name=model.sym_name.data,
         platform=backend.platform,
@@ -150,8 +168,45 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
         weights=tuple(np.ascontiguousarray(weights[key]) for key in keys),
         arena_bytes=formulas.largest([end for value, end in ends.items() if value not in covered]),
         code=built.code,
-        launches=built.launches,
+        launches=sequence,
         failures=built.failures,
-        kernels=describe_launches(model, built.kernel_text, backend.platform, backend.target),
+        kernels=describe_launches(module, built.kernel_text, backend.platform, backend.target),
         formulas=tuple(formulas.steps),
+    )
+
+
+def _names(op: LaunchOp | PythonOp, formulas: Formulas) -> tuple[str, ...]:
+    """Of the dimensions in its tensors."""
+    extents = (extent for value in op.buffers for extent in tensor_of(value).shape)
+    used = {symbol.name for extent in extents for symbol in index.symbols(extent)}
+    return tuple(name for name in formulas.dims if name in used)
+
+
+def _python_step(
+    op: PythonOp,
+    launches: Mapping[Operation, Launch | Dispatch],
+    buffers: Mapping[SSAValue, Buffer],
+    formulas: Formulas,
+    platform: str,
+) -> PythonStep:
+    """The operation is made from its state, so a saved plan runs as a fresh one does."""
+    (*own, _), *parts = (list(region.ops) for region in op.regions)
+    fallbacks = tuple(
+        Unfused(
+            origins(end.location)[0].name,
+            tuple(launches[each] for each in started),
+            tuple(list(op.buffers).index(value) for value in end.operands),
+        )
+        for *started, end in parts
+    )
+    state, names = bytes.fromhex(op.state.data), _names(op, formulas)
+    return PythonStep(
+        operation=registry.restored(op.operation.data, platform, state, len(fallbacks), names),
+        buffers=tuple(buffers[value] for value in op.buffers),
+        tensors=tuple(formulas.argument(value.name_hint or "", value) for value in op.buffers),
+        buffer_bytes=tuple(formulas.of(tensor_of(value).bytes) for value in op.buffers),
+        reads=op.reads.data,
+        writes=op.writes.data,
+        kernel=launches[own[0]] if own else None,
+        fallbacks=fallbacks,
     )

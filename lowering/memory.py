@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects.analysis import typical
 from fusec.dialects.graph import model_of, outputs_of
-from fusec.dialects.kernel import AllocOp, LaunchOp
+from fusec.dialects.kernel import AllocOp, LaunchOp, PythonOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.lowering.occupancy import Occupancy
 
@@ -31,8 +31,8 @@ class PlanMemory(Pass):
         model = model_of(module)
         block, outputs = model.body.block, set(outputs_of(model).values())
         lifetimes: dict[AllocOp, range] = {}
-        for time, launch in enumerate(op for op in block.ops if isinstance(op, LaunchOp)):
-            for value in launch.buffers:
+        for time, step in enumerate(op for op in block.ops if isinstance(op, LaunchOp | PythonOp)):
+            for value in step.buffers:
                 if isinstance(value.owner, AllocOp) and value not in outputs:
                     born = lifetimes[value.owner].start if value.owner in lifetimes else time
                     lifetimes[value.owner] = range(born, time + 1)

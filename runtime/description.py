@@ -11,18 +11,24 @@ import numpy as np
 
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
+from fusec.runtime import registry
 from fusec.runtime.gpu.platforms import PLATFORMS
+from fusec.runtime.operation import FusedOperation, Unfused
 from fusec.runtime.plan import (
     Argument,
-    Buffer,
     Dispatch,
     FusedKernel,
     GpuCode,
+    KernelStep,
     Launch,
     NativeCode,
     Plan,
+    PythonStep,
     Requirement,
     SourceOperation,
+    Step,
+    buffers_from,
+    buffers_state,
 )
 
 Record: TypeAlias = dict[str, Any]
@@ -33,8 +39,6 @@ Store: TypeAlias = Callable[[bytes | Array], Extent]
 Fetch: TypeAlias = Callable[[Extent, tuple[int, ...], Type], Array]
 
 _NATIVE_CODE = "native"
-_LAUNCH = "fusec.launch"
-_DISPATCH = "fusec.dispatch"
 
 
 def describe(plan: Plan, store: Store) -> Record:
@@ -89,7 +93,10 @@ def restore(record: Record, fetch: Fetch) -> Plan:
         ),
         arena_bytes=record["arena_bytes"],
         code=code,
-        launches=tuple(_restore_step(entry, code) for entry in record["steps"]),
+        launches=tuple(
+            _restore_step(step, record, len(kernel["operations"]))
+            for step, kernel in zip(record["steps"], record["kernels"], strict=True)
+        ),
         failures=tuple(record["failures"]),
         kernels=tuple(
             _restore_kernel(entry, fetch_bytes(entry["code"]).decode())
@@ -141,45 +148,62 @@ def _restore_code(record: Record, fetch: Callable[[Extent], bytes]) -> NativeCod
     raise _unknown("code of the kind", record["kind"])
 
 
-def _describe_step(step: Launch | Dispatch) -> Record:
-    state: Record = {"symbol": step.symbol, "tasks": step.tasks}
-    if isinstance(step, Launch):
-        state["scratch_bytes"] = step.scratch_bytes
-    else:
-        state |= {
-            "threads": step.threads,
-            "local_bytes": step.local_bytes,
-            "buffer_bytes": step.buffer_bytes,
-            "offsets": step.offsets,
-            "dims": step.dims,
-            "fails": step.fails,
-            "reach": step.reach,
-        }
-    return {
-        "operation": _LAUNCH if isinstance(step, Launch) else _DISPATCH,
-        "buffers": [(buffer.space, buffer.position) for buffer in step.buffers],
-        "state": state,
+def _describe_step(step: Step | FusedOperation) -> Record:
+    operation = step.operation if isinstance(step, PythonStep) else step
+    record: Record = {
+        "operation": operation.name,
+        "fused": operation.num_ops_fused,
+        "dimensions": operation.dimensions,
+    }
+    if isinstance(step, KernelStep):
+        state = step.to_state()
+        return record | {"buffers": state.pop("buffers"), "state": state}
+    assert isinstance(step, PythonStep)
+    return record | {
+        "buffers": buffers_state(step.buffers),
+        "state": registry.encoded_state(operation),
+        "tensors": [_describe_argument(tensor) for tensor in step.tensors],
+        "buffer_bytes": step.buffer_bytes,
+        "reads": step.reads,
+        "writes": step.writes,
+        "kernel": step.kernel and _describe_step(step.kernel),
+        "fallbacks": [
+            {"name": x.name, "steps": [*map(_describe_step, x.launches)], "results": x.results}
+            for x in step.fallbacks
+        ],
     }
 
 
-def _restore_step(record: Record, code: NativeCode | GpuCode) -> Launch | Dispatch:
-    if record["operation"] != (_DISPATCH if isinstance(code, GpuCode) else _LAUNCH):
-        raise _unknown("the operation", record["operation"])
-    state = record["state"]
-    buffers = tuple(Buffer(space, position) for space, position in record["buffers"])
-    if isinstance(code, NativeCode):
-        return Launch(state["symbol"], buffers, state["tasks"], state["scratch_bytes"])
-    return Dispatch(
-        symbol=state["symbol"],
-        buffers=buffers,
-        buffer_bytes=tuple(state["buffer_bytes"]),
-        offsets=tuple(state["offsets"]),
-        tasks=state["tasks"],
-        threads=state["threads"],
-        local_bytes=state["local_bytes"],
-        dims=tuple(state["dims"]),
-        fails=state["fails"],
-        reach=state["reach"],
+def _restore_step(record: Record, plan: Record, fused: int = 1) -> Step:
+    """Files that lack `fused` and `dimensions` get the kernel's count, and the plan's names."""
+    name, state = record["operation"], record["state"]
+    if isinstance(state, dict):
+        state = {**record["state"], "buffers": record["buffers"]}
+    dimensions = tuple(record.get("dimensions", plan["dims"]))
+    fused = record.get("fused", fused)
+    operation = registry.restored(name, plan["platform"], state, fused, dimensions)
+    if isinstance(operation, Launch | Dispatch):
+        if isinstance(operation, Launch) != (plan["code"]["kind"] == _NATIVE_CODE):
+            raise _unknown("the operation", name)
+        return operation
+
+    def launch(record: Record) -> FusedOperation:
+        if not isinstance(step := _restore_step(record, plan), KernelStep):
+            raise ValueError(f"'{record['operation']}' is not a kernel")
+        return step
+
+    return PythonStep(
+        operation=operation,
+        buffers=buffers_from(record["buffers"]),
+        tensors=tuple(map(_restore_argument, record["tensors"])),
+        buffer_bytes=tuple(record["buffer_bytes"]),
+        reads=record["reads"],
+        writes=record["writes"],
+        kernel=launch(record["kernel"]) if record["kernel"] else None,
+        fallbacks=tuple(
+            Unfused(each["name"], tuple(map(launch, each["steps"])), tuple(each["results"]))
+            for each in record["fallbacks"]
+        ),
     )
 
 

@@ -10,6 +10,7 @@ from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import arguments, artifact
 from fusec.runtime.arguments import DeviceArray
+from fusec.runtime.operation import FusedOperation
 from fusec.runtime.plan import Argument, FusedKernel, GpuCode, Plan
 
 if TYPE_CHECKING:
@@ -100,6 +101,11 @@ class Executable:
     def kernels(self) -> tuple[FusedKernel, ...]:
         """In launch order."""
         return self._runner.plan.kernels
+
+    @property
+    def operations(self) -> tuple[FusedOperation, ...]:
+        """What runs each of `kernels`."""
+        return self._runner.plan.operations
 
     def __call__(self, /, *positional: object, **named: object) -> Any:
         """Take inputs by position or by name, and return the output, or a tuple of several."""

@@ -1,9 +1,13 @@
-"""A compiled model as plain data: code, weights, memory and launches."""
+"""A compiled model as plain data: code, weights, memory and a sequence of fused operations."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Literal, Self, TypeAlias
 
 from fusec.dtypes import Array, DType
+from fusec.runtime.operation import Context, Fallback, FusedOperation, Unfused
 
 Size: TypeAlias = int
 """The position of a formula in `Plan.formulas`."""
@@ -54,19 +58,50 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Launch:
+class KernelStep(FusedOperation):
+    """A kernel of the plan's code. Neighbouring ones are run together, and not through `run`."""
+
     symbol: str
     buffers: tuple[Buffer, ...]
-    tasks: Size
-    scratch_bytes: Size
+    num_ops_fused: int = field(default=0, kw_only=True, compare=False)
+    dimensions: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+
+    def run(self, context: Context, fallback: Fallback) -> None:
+        context.launch(self)
+
+    def to_state(self) -> dict[str, Any]:
+        """Files outlive the names of fields, so every key is spelled out."""
+        return {"symbol": self.symbol, "buffers": buffers_state(self.buffers)}
+
+
+def buffers_state(buffers: Iterable[Buffer]) -> list[tuple[str, int]]:
+    return [(buffer.space, buffer.position) for buffer in buffers]
+
+
+def buffers_from(state: Any) -> tuple[Buffer, ...]:
+    return tuple(Buffer(space, position) for space, position in state)
 
 
 @dataclass(frozen=True)
-class Dispatch:
+class Launch(KernelStep):
+    name = "fusec.launch"
+    tasks: Size
+    scratch_bytes: Size
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {"tasks": self.tasks, "scratch_bytes": self.scratch_bytes}
+
+    @classmethod
+    def from_state(cls, device: str, state: Any) -> Self:
+        buffers = buffers_from(state["buffers"])
+        return cls(state["symbol"], buffers, state["tasks"], state["scratch_bytes"])
+
+
+@dataclass(frozen=True)
+class Dispatch(KernelStep):
     """A launch on a GPU. The kernel takes buffers, offsets, dims, and a status if it fails."""
 
-    symbol: str
-    buffers: tuple[Buffer, ...]
+    name = "fusec.dispatch"
     buffer_bytes: tuple[Size, ...]
     offsets: tuple[int, ...]
     """Positions in `buffers`. Each one that lies in the arena is among them."""
@@ -79,6 +114,56 @@ class Dispatch:
     fails: bool
     reach: Size
     """A bound on the magnitude of its indices."""
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {
+            "tasks": self.tasks,
+            "threads": self.threads,
+            "local_bytes": self.local_bytes,
+            "buffer_bytes": self.buffer_bytes,
+            "offsets": self.offsets,
+            "dims": self.dims,
+            "fails": self.fails,
+            "reach": self.reach,
+        }
+
+    @classmethod
+    def from_state(cls, device: str, state: Any) -> Self:
+        return cls(
+            symbol=state["symbol"],
+            buffers=buffers_from(state["buffers"]),
+            buffer_bytes=tuple(state["buffer_bytes"]),
+            offsets=tuple(state["offsets"]),
+            tasks=state["tasks"],
+            threads=state["threads"],
+            local_bytes=state["local_bytes"],
+            dims=tuple(state["dims"]),
+            fails=state["fails"],
+            reach=state["reach"],
+        )
+
+
+@dataclass(frozen=True)
+class PythonStep:
+    """A user's operation whose `run` is called, with what that may reach."""
+
+    operation: FusedOperation
+    buffers: tuple[Buffer, ...]
+    """What it reads, what it writes, and then what its fallbacks pass to one another."""
+    tensors: tuple[Argument, ...]
+    buffer_bytes: tuple[Size, ...]
+    reads: int
+    writes: int
+    kernel: FusedOperation | None
+    fallbacks: tuple[Unfused, ...]
+
+    @cached_property
+    def launches(self) -> tuple[FusedOperation, ...]:
+        own = () if self.kernel is None else (self.kernel,)
+        return *own, *(launch for each in self.fallbacks for launch in each.launches)
+
+
+Step: TypeAlias = Launch | Dispatch | PythonStep
 
 
 @dataclass(frozen=True)
@@ -152,7 +237,24 @@ class Plan:
     """Contiguous, and laid out as the kernels read them."""
     arena_bytes: Size
     code: NativeCode | GpuCode
-    launches: tuple[Launch | Dispatch, ...]
+    launches: tuple[Step, ...]
     failures: tuple[str, ...]
     kernels: tuple[FusedKernel, ...]
     """One for each launch."""
+
+    @property
+    def operations(self) -> tuple[FusedOperation, ...]:
+        return tuple(x.operation if isinstance(x, PythonStep) else x for x in self.launches)
+
+    def every_launch(self) -> Iterator[FusedOperation]:
+        """With those that only a step in Python starts."""
+        for step in self.launches:
+            yield from step.launches if isinstance(step, PythonStep) else (step,)
+
+    def stretches(self) -> Iterator[PythonStep | list[KernelStep]]:
+        """Its steps, with neighbouring kernels gathered: those need no Python between them."""
+        for _, group in groupby(self.launches, type):
+            steps = list(group)
+            if kernels := [each for each in steps if isinstance(each, KernelStep)]:
+                yield [*kernels]
+            yield from (each for each in steps if isinstance(each, PythonStep))

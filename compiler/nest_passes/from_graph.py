@@ -37,13 +37,13 @@ class GraphToNest(Pass):
         outputs: dict[SSAValue, None] = {}
         for value in terminator.operands:
             # Each output is memory of its own.
-            if not isinstance(value.owner, ComputeOp) or value in outputs:
+            if not isinstance(value.owner, ComputeOp | graph.FusedOp) or value in outputs:
                 at = indices_over(tensor_of(value).shape, "i")
                 value = compute(terminator, tensor_of(value), at, element(value, at))
             outputs[value] = None
         terminator.operands = list(outputs)
         for op in reversed(list(block.ops)):
-            if isinstance(op, ComputeOp | graph.WeightOp) and not op.result.uses:
+            if op.results and not any(result.uses for result in op.results):
                 block.erase_op(op)
                 statistics.nodes_removed += 1
 

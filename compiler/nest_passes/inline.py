@@ -16,7 +16,7 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, cost, typical, volume
 from fusec.dialects.attributes import Size, tensor_of
 from fusec.dialects.base import merge_locations
-from fusec.dialects.graph import model_of, outputs_of
+from fusec.dialects.graph import pinned_of
 from fusec.dialects.index import Axis, divisions, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -81,7 +81,7 @@ class Inline(Pass):
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         ops = computes_of(module)
-        inliner = _Inliner(ops, set(outputs_of(model_of(module)).values()), compilation.target)
+        inliner = _Inliner(ops, pinned_of(module), compilation.target)
         for op in reversed(ops):
             inliner.decide(op)
         inliner.rewrite(ops, statistics)

@@ -8,7 +8,7 @@ from xdsl.rewriter import Rewriter
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, consumers_of, largest_read, offset
 from fusec.dialects.attributes import Tensor, TensorType
-from fusec.dialects.graph import model_of, outputs_of
+from fusec.dialects.graph import pinned_of
 from fusec.dialects.index import Axis, Index, axes_of, estimate, round_up, stride
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -26,7 +26,7 @@ class AssignLayouts(Pass):
     takes = "nest.compute"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        outputs = set(outputs_of(model_of(module)).values())
+        outputs = pinned_of(module)
         for op in computes_of(module):
             if op.result not in outputs and op.tensor.rank > 1:
                 tensor = op.tensor.with_order(_for_consumers(op, _producers_order(op)))

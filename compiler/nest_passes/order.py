@@ -7,11 +7,12 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
-from fusec.dialects.analysis import kernels_of, typical
+from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.graph import model_of
+from fusec.dialects.graph import stretches_of
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 
@@ -37,27 +38,30 @@ class OrderKernels(Pass):
     takes = "nest.kernel"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        kernels = kernels_of(module)
+        for ops, end in stretches_of(module):
+            kernels = [op for op in ops if isinstance(op, KernelOp)]
+            self._order(kernels, end, compilation.target.l2_bytes, statistics)
+
+    def _order(
+        self, kernels: list[KernelOp], end: Operation, cache: int, statistics: Statistics
+    ) -> None:
         inputs = {kernel: kernel.inputs for kernel in kernels}
         readers: dict[SSAValue, list[KernelOp]] = defaultdict(list)
         missing = dict.fromkeys(kernels, 0)
         for kernel in kernels:
             for value in inputs[kernel]:
                 readers[value].append(kernel)
-                missing[kernel] += isinstance(value.owner, KernelOp)
+                missing[kernel] += value.owner in missing
 
-        block = model_of(module).body.block
-        terminator = block.last_op
-        assert terminator is not None
         freeing = {x for x in kernels if missing[x] and not any(map(readers.get, x.results))}
-        ready = _Ready(inputs, freeing, compilation.target.l2_bytes)
+        ready = _Ready(inputs, freeing, cache)
         for kernel in kernels:
             if not missing[kernel]:
                 ready.add(kernel)
         for original in kernels:
             kernel = ready.take()
             kernel.detach()
-            block.insert_op_before(kernel, terminator)
+            Rewriter.insert_op(kernel, InsertPoint.before(end))
             statistics.nodes_modified += kernel is not original
             for reader in (each for result in kernel.results for each in readers[result]):
                 missing[reader] -= 1

@@ -5,19 +5,19 @@ within a row, so a task can run all of them on a few rows before it moves on.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.compiler.nest_passes.groups import MOST_STAGES, Group, Pairs, pays
 from fusec.compiler.nest_passes.softmax import attention_from
-from fusec.dialects.analysis import by_stride, computes_of, consumers_of, is_weight, typical
+from fusec.dialects.analysis import by_stride, consumers_of, is_weight, typical
 from fusec.dialects.attributes import Tensor, TensorType, tensor_of
-from fusec.dialects.graph import model_of
+from fusec.dialects.graph import stretches_of
 from fusec.dialects.index import Axis
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -37,27 +37,30 @@ class FormKernels(Pass):
     fuse: bool = True
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        block = model_of(module).body.block
-        ops = computes_of(module)
-        grouping = _Grouping(compilation.target)
+        for ops, end in stretches_of(module):
+            computes = [op for op in ops if isinstance(op, ComputeOp)]
+            self._form(computes, end, compilation.target, statistics)
+
+    def _form(
+        self, ops: list[ComputeOp], end: Operation, target: Target, statistics: Statistics
+    ) -> None:
+        position = {op: number for number, op in enumerate(ops)}
+        grouping = _Grouping(target, position)
         for op in ops:
             if op not in grouping.group_of:
                 grouping.add(op, self.fuse)
-        position = {op: number for number, op in enumerate(ops)}
         groups = dict.fromkeys(grouping.group_of[op] for op in ops)
         order = TopologicalSorter({group: grouping.producers(group) for group in groups})
-        terminator = block.last_op
-        assert terminator is not None
         for group in list(order.static_order()):
             stages = sorted(group.rows, key=position.__getitem__)
-            block.insert_op_before(_make_kernel(stages, group), terminator)
+            Rewriter.insert_op(_make_kernel(stages, group), InsertPoint.before(end))
             statistics.nodes_fused += len(stages) if len(stages) > 1 else 0
         statistics.nodes_modified += len(ops)
 
 
 class _Grouping:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, ops: Collection[ComputeOp]) -> None:
+        self.target, self.ops = target, ops
         self.group_of: dict[Operation, Group] = {}
         self.attentions: set[Group] = set()
         self.last_reader: dict[SSAValue, ComputeOp] = {}
@@ -66,7 +69,7 @@ class _Grouping:
 
     def add(self, op: ComputeOp, fuse: bool) -> None:
         attention = attention_from(op) if fuse and self.target.is_gpu else None
-        if attention and not any(stage in self.group_of for stage in attention.rows):
+        if attention and all(x in self.ops and x not in self.group_of for x in attention.rows):
             # Its stages pay only all together, so they cannot join one at a time.
             self._enter(attention)
             self.attentions.add(attention)

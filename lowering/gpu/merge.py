@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import Int, Size
 from fusec.dialects.base import merge_locations, operation_names
-from fusec.dialects.graph import WeightOp, model_of
+from fusec.dialects.graph import WeightOp, model_of, stretches_of
 from fusec.dialects.index import Index, total
 from fusec.dialects.kernel import (
     AllocOp,
@@ -67,7 +67,8 @@ class MergeLaunches(Pass):
         }
         merged: dict[Hashable, str] = {}
         places = {op: place for place, op in enumerate(model.body.ops)}
-        for bundle in _bundles(launches, needs, compilation.target):
+        stretches = ([x for x in ops if isinstance(x, LaunchOp)] for ops, _ in stretches_of(module))
+        for bundle in (x for each in stretches for x in _bundles(each, needs, compilation.target)):
             if len(bundle) > 1:
                 _hoist_buffers(bundle, places)
                 _merge(bundle, functions, merged, model, needs[bundle[0].kernel.data].has_barrier)
@@ -77,14 +78,6 @@ class MergeLaunches(Pass):
         for symbol, function in functions.items():
             if symbol not in used and function is not model:
                 Rewriter.erase_op(function)
-
-
-def _read(launch: LaunchOp) -> Sequence[SSAValue]:
-    return launch.buffers[: -launch.writes.data]
-
-
-def _written(launch: LaunchOp) -> Sequence[SSAValue]:
-    return launch.buffers[-launch.writes.data :]
 
 
 class _Needs(NamedTuple):
@@ -110,7 +103,7 @@ def _bundles(
         if typical(launch.tasks.data) <= target.threads or typical(launch.work.data) <= SMALL_WORK:
             threads, local, in_turn = needs[launch.kernel.data]
             alike = unfilled[threads, launch.tasks.data if in_turn else None]
-            after = max((ready.get(value, -1) for value in _read(launch)), default=-1)
+            after = max((ready.get(value, -1) for value in launch.read), default=-1)
             bundle = _with_room(alike, after, set(launch.buffers), target.local_bytes - local)
             if bundle is None:
                 bundles.append(bundle := _Bundle(time))
@@ -119,7 +112,7 @@ def _bundles(
             bundle.buffers.update(launch.buffers)
             bundle.local_bytes += local
             time = bundle.time
-        ready.update(dict.fromkeys(_written(launch), time))
+        ready.update(dict.fromkeys(launch.written, time))
     return [bundle.launches for bundle in bundles]
 
 
@@ -142,8 +135,8 @@ def _with_room(
 
 
 def _buffers(launches: list[LaunchOp]) -> list[SSAValue]:
-    read = dict.fromkeys(value for each in launches for value in _read(each))
-    return [*read, *(value for each in launches for value in _written(each))]
+    read = dict.fromkeys(value for each in launches for value in each.read)
+    return [*read, *(value for each in launches for value in each.written)]
 
 
 def _hoist_buffers(launches: list[LaunchOp], places: dict[Operation, int]) -> None:

@@ -16,6 +16,7 @@ from fusec.dialects.scalar import REDUCERS
 from fusec.dtypes import DType
 from fusec.lowering.llvm import syntax, vectors
 from fusec.lowering.llvm.casts import cast
+from fusec.lowering.llvm.foreign import Foreign
 from fusec.lowering.llvm.loops import counted_loop
 from fusec.lowering.llvm.memory import Access, Pointer, scaled, stored_as
 from fusec.lowering.llvm.operations import OPERATIONS
@@ -177,6 +178,15 @@ class KernelWriter:
 
         self._function.branch(self._any_lane(op.condition), report, rarely=True)
 
+    def _foreign(self, op: kernel.ForeignOp) -> None:
+        module = self._function.module
+        arguments = [str(self._buffers.get(x) or self._scalar(x)) for x in op.arguments]
+        types = ", ".join(argument.partition(" ")[0] for argument in arguments)
+        foreign = Foreign(op.operation.data, op.source.data, types)
+        symbol = module.foreigns.setdefault(foreign, f"fusec.foreign.{len(module.foreigns)}")
+        module.shared[symbol] = f"declare void @{symbol}({types})\n"
+        self._function.do(f"call void @{symbol}({', '.join(arguments)})")
+
     def _if(self, op: scf.IfOp) -> None:
         results = self._function.branch(
             self._scalar(op.cond),
@@ -246,6 +256,7 @@ class KernelWriter:
         kernel.StoreOp: _store,
         kernel.PrefetchOp: _prefetch,
         kernel.FailOp: _fail,
+        kernel.ForeignOp: _foreign,
         scf.IfOp: _if,
         scf.ForOp: _for,
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from fusec.lowering.llvm import binding
+from fusec.lowering.llvm import binding, foreign
 from fusec.lowering.llvm.chips import Chip
 from fusec.lowering.llvm.kernels import KernelWriter
 from fusec.lowering.llvm.writer import Module
@@ -34,7 +34,10 @@ def emit(kernels: Sequence[FuncOp], dims: Sequence[str], chip: Chip) -> Emitted:
         *module.shared.values(),
         f"attributes #0 = {{ {_attributes(chip)} }}\n",
     ]
-    return Emitted("\n".join(parts), kernel_text, tuple(failures))
+    text = "\n".join(parts)
+    if module.foreigns:
+        text = foreign.link(text, module.foreigns, chip)
+    return Emitted(text, kernel_text, tuple(failures))
 
 
 def _attributes(chip: Chip) -> str:

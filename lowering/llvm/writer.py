@@ -11,6 +11,7 @@ from typing import TypeAlias
 from fusec.dtypes import DType, Number
 from fusec.lowering.llvm import syntax
 from fusec.lowering.llvm.chips import Chip
+from fusec.lowering.llvm.foreign import Foreign
 
 Operand: TypeAlias = "Value | Number"
 Values: TypeAlias = "Sequence[Value]"
@@ -26,6 +27,8 @@ class Module:
     chip: Chip
     shared: dict[str, str] = field(default_factory=dict[str, str])
     """The text of the private functions and tables that kernels use, by symbol."""
+    foreigns: dict[Foreign, str] = field(default_factory=dict[Foreign, str])
+    """The symbol for each of users' sources."""
 
     def table(self, name: str, data: bytes) -> str:
         """A pointer to constant bytes."""

@@ -60,8 +60,9 @@ def emit(module: ModuleOp, syntax: Syntax) -> Printed:
         for symbol, each in kernels.items()
     }
     uses_f64 = any(each.uses_f64 for each in kernels.values())
+    parts = [syntax.preamble(uses_f64), *program.functions.values(), *texts.values()]
     return Printed(
-        "\n".join([syntax.preamble(uses_f64), *program.functions.values(), *texts.values()]),
+        "\n".join([*parts, *(each.text() for each in program.foreigns.values())]),
         texts,
         tuple(program.failures),
         uses_f64,
@@ -96,6 +97,9 @@ def _buffers(scope: Scope, offsets: tuple[int, ...]) -> list[Buffer]:
     written |= {op.target for op in ops if isinstance(op, kernel.CopyOp)}
     loaded: set[SSAValue] = {op.buffer for op in ops if isinstance(op, kernel.LoadOp)}
     loaded |= {op.source for op in ops if isinstance(op, kernel.CopyOp)}
+    for op in (op for op in ops if isinstance(op, kernel.ForeignOp)):
+        written.update(op.arguments[op.reads.data :])
+        loaded.update(op.arguments)
     # A compiler that is promised exclusive access may move a load across a barrier. NVIDIA's even
     # does so for `c ? a[i] : b[i]` where only `b` has the promise, so then no buffer gets it.
     exclusive = (written & loaded).isdisjoint(scope.block.args)

@@ -96,6 +96,12 @@ class OpenCL(Syntax):
     def fail(self, code: int) -> str:
         return f"atomic_cmpxchg(status, 0, {code});"
 
+    def type_name(self, type: Type) -> str:
+        return _TYPES[type]
+
+    def pointer(self, dtype: DType, space: str, written: bool) -> str:
+        return f"__{space} {'' if written else 'const '}{_TYPES[dtype]} *"
+
     def function(self, name: str, parameters: Mapping[str, Type], result: Type) -> str:
         listed = ", ".join(f"{_TYPES[type]} {each}" for each, type in parameters.items())
         return f"static inline {_TYPES[result]} {name}({listed})"

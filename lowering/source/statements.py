@@ -14,6 +14,7 @@ from fusec.lowering.source import code
 from fusec.lowering.source.casts import cast
 from fusec.lowering.source.comments import comment
 from fusec.lowering.source.copies import copy_function
+from fusec.lowering.source.foreign import Foreign
 from fusec.lowering.source.functions import assignment, braced
 from fusec.lowering.source.operations import apply
 from fusec.lowering.source.scopes import LONGEST, Scope
@@ -83,6 +84,8 @@ def _print_op(scope: Scope, op: Operation) -> None:
             status = program.failures.setdefault(op.message.data, len(program.failures) + 1)
             lines = [comment(op.message.data), program.syntax.fail(status)]
             scope.statement(*braced(f"if ({condition.code})", lines))
+        case kernel.ForeignOp():
+            _foreign(scope, op)
         case scf.ForOp():
             _loop(scope, op)
         case scf.IfOp():
@@ -112,6 +115,23 @@ def _copy(scope: Scope, op: kernel.CopyOp) -> None:
     address = scope.program.syntax.address
     addresses = address(target.code.text, place.code), address(source.code.text, start.code)
     scope.statement(f"{code.call(function, *addresses)};")
+
+
+def _foreign(scope: Scope, op: kernel.ForeignOp) -> None:
+    """Its declaration has the driver check the types of the user's function."""
+    program, types = scope.program, list[str]()
+    for position, value in enumerate(op.arguments):
+        if isinstance(value.type, kernel.BufferType):
+            space, written = kernel.space_of(value), position >= op.reads.data
+            types.append(program.syntax.pointer(stored_type(value), space, written))
+        else:
+            types.append(program.syntax.type_name(type_of(value)))
+    # No name of ours has two underscores together.
+    fresh = Foreign(op.operation.data, op.source.data, f"custom{len(program.foreigns)}__")
+    symbol = program.foreigns.setdefault((op.source.data, *types), fresh).symbol
+    program.functions[symbol] = f"void {symbol}({', '.join(types)});\n"
+    values, _ = scope.take(op.operands)
+    scope.statement(f"{code.call(symbol, *(value.code for value in values))};")
 
 
 # Control flow

@@ -121,6 +121,13 @@ class Syntax(ABC):
     # Functions
 
     @abstractmethod
+    def type_name(self, type: Type) -> str: ...
+
+    @abstractmethod
+    def pointer(self, dtype: DType, space: str, written: bool) -> str:
+        """The type of a parameter of a user's function."""
+
+    @abstractmethod
     def function(self, name: str, parameters: Mapping[str, Type], result: Type) -> str:
         """What stands before the opening brace."""
 

@@ -12,6 +12,7 @@ from fusec.dialects import scalar
 from fusec.dtypes import DType, Number
 from fusec.lowering.source import code
 from fusec.lowering.source.code import Code
+from fusec.lowering.source.foreign import Foreign
 from fusec.lowering.source.syntax import INDEX, Syntax, Type
 
 BOOL = DType.BOOL
@@ -26,6 +27,8 @@ class Program:
     """The text of each function that is called, after those that it calls itself."""
     failures: dict[str, int] = field(default_factory=dict[str, int])
     """The status for each message."""
+    foreigns: dict[tuple[str, ...], Foreign] = field(default_factory=dict[tuple[str, ...], Foreign])
+    """Users' sources, by their text and the types of their parameters."""
 
     def named(self, name: str, type: Type) -> Value:
         return Value(self, Code(name), type)

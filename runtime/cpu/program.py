@@ -7,9 +7,11 @@ from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import memory
 from fusec.runtime.cpu import jit, pool
+from fusec.runtime.cpu.context import CpuContext
 from fusec.runtime.cpu.table import FIRST_INPUT, Table
 from fusec.runtime.memory import address
-from fusec.runtime.plan import Launch, NativeCode, Plan
+from fusec.runtime.operation import FusedOperation
+from fusec.runtime.plan import Argument, Buffer, Launch, NativeCode, Plan, PythonStep
 from fusec.runtime.signature import Signature
 from fusec.runtime.sizes import Shape
 
@@ -20,10 +22,17 @@ class Program:
     def __init__(self, plan: Plan, threads: int) -> None:
         assert isinstance(plan.code, NativeCode)
         self.plan, self.threads = plan, threads
-        launches = [each for each in plan.launches if isinstance(each, Launch)]
+        launches = [each for each in plan.every_launch() if isinstance(each, Launch)]
         self.library = jit.Library(plan.code, {launch.symbol for launch in launches})
         self.signature = Signature(plan)
-        self.table = Table(plan, launches, self.library.address)
+
+        def table(steps: Sequence[object]) -> Table:
+            return Table(plan, [x for x in steps if isinstance(x, Launch)], self.library.address)
+
+        self.stretches = [x if isinstance(x, PythonStep) else table(x) for x in plan.stretches()]
+        python = (each for each in self.stretches if isinstance(each, PythonStep))
+        self.on_demand = {launch: table([launch]) for step in python for launch in step.launches}
+        self.task_counts = {launch.tasks for launch in launches}
         self.scratch_sizes = {launch.scratch_bytes for launch in launches}
         self.pack_bases = Struct(f"{FIRST_INPUT + len(plan.inputs) + len(plan.outputs)}P").pack
         self.outputs = memory.Recycler(most_blocks=2 * len(plan.outputs))
@@ -40,7 +49,7 @@ class Call:
 
     def __init__(self, program: Program, shapes: Sequence[Shape]) -> None:
         sizes = program.signature.sizes_for(shapes)
-        most_tasks = max((sizes[each] for each in program.table.tasks), default=0)
+        most_tasks = max((sizes[each] for each in program.task_counts), default=0)
         threads = min(program.threads, most_tasks)
         scratch = max((sizes[each] for each in program.scratch_sizes), default=0)
         stride = memory.round_up(scratch, memory.ALIGNMENT)
@@ -53,7 +62,14 @@ class Call:
         self.allocators = [makers[form] for form in outputs]
         """For each output, what makes a new array."""
 
-        self._table = program.table.filled(sizes, threads, stride)
+        self._stretches = [
+            each.filled(sizes, threads, stride) if isinstance(each, Table) else each
+            for each in program.stretches
+        ]
+        self._on_demand = {
+            x: y.filled(sizes, threads, stride) for x, y in program.on_demand.items()
+        }
+        self._sizes, self._arena_start = sizes, threads * stride
         self._program, self._pack_bases, self._run = program, program.pack_bases, pool.runner()
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
@@ -68,7 +84,35 @@ class Call:
         bases = [workspace.start, 0]
         for array in (*inputs, *outputs):
             bases.append(address(array))
-        status = self._run(self._table, self._pack_bases(*bases))
-        workspaces.append(workspace)
-        if status:
-            raise FusecError(self._program.plan.failures[status - 1])
+        packed = self._pack_bases(*bases)
+        try:
+            for stretch in self._stretches:
+                if not isinstance(stretch, bytes):
+                    self._run_python(stretch, workspace, packed, inputs, outputs)
+                elif status := self._run(stretch, packed):
+                    raise FusecError(self._program.plan.failures[status - 1])
+        finally:
+            workspaces.append(workspace)
+
+    def _run_python(
+        self,
+        step: PythonStep,
+        workspace: memory.Block,
+        bases: bytes,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+    ) -> None:
+        plan, sizes = self._program.plan, self._sizes
+        spaces = {"input": inputs, "output": outputs, "weight": plan.weights}
+
+        def view(buffer: Buffer, tensor: Argument) -> Array:
+            if buffer.space != "arena":
+                return spaces[buffer.space][buffer.position].reshape(sizes.shape(tensor))
+            offset = self._arena_start + sizes[buffer.position]
+            return workspace.array(sizes.shape(tensor), tensor.dtype.numpy, offset)
+
+        def launch(kernel: FusedOperation) -> None:
+            if status := self._run(self._on_demand[kernel], bases):
+                raise FusecError(plan.failures[status - 1])
+
+        CpuContext(step, sizes, view, launch).run()

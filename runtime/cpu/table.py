@@ -35,7 +35,7 @@ class Table:
                         words += FIRST_INPUT + buffer.position, 0
                     case "output":
                         words += FIRST_INPUT + len(plan.inputs) + buffer.position, 0
-        self.tasks, self._offsets = sorted(set(tasks.values())), sorted(set(offsets.values()))
+        self._tasks, self._offsets = sorted(set(tasks.values())), sorted(set(offsets.values()))
         self._words = np.array(words, np.int64)
 
         # For each blank, where it is, and its place among the numbers that `filled` lists.
@@ -44,10 +44,10 @@ class Table:
         self._choices = np.concatenate(
             [
                 np.arange(len(header)),
-                np.searchsorted(self.tasks, list(tasks.values())) + len(header),
+                np.searchsorted(self._tasks, list(tasks.values())) + len(header),
                 np.searchsorted(self._offsets, list(offsets.values()))
                 + len(header)
-                + len(self.tasks),
+                + len(self._tasks),
             ]
         )
 
@@ -55,7 +55,7 @@ class Table:
         """The arena follows the threads' scratch in the workspace."""
         arena = threads * scratch_stride
         numbers = [threads, scratch_stride, *sizes.dims.values()]
-        numbers += [sizes[each] for each in self.tasks]
+        numbers += [sizes[each] for each in self._tasks]
         numbers += [arena + sizes[each] for each in self._offsets]
         words = self._words.copy()
         words[self._blanks] = np.array(numbers, np.int64)[self._choices]

@@ -52,13 +52,13 @@ class Allocation:
         self.serial = next(_serials)
         """Tells it from all others, without keeping it alive."""
 
-    def write(self, array: Array) -> None:
+    def write(self, array: Array, offset: int = 0) -> None:
         if array.size:
-            self.device.write(self.handle, _bytes_of(array))
+            self.device.write(self.handle, _bytes_of(array), offset)
 
-    def read(self, array: Array) -> Array:
+    def read(self, array: Array, offset: int = 0) -> Array:
         if array.size:
-            self.device.read(self.handle, _bytes_of(array))
+            self.device.read(self.handle, _bytes_of(array), offset)
         return array
 
 

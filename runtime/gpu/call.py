@@ -22,6 +22,7 @@ class Call:
         device: Device,
         weight_bytes: int,
     ) -> None:
+        self.sizes = sizes
         self.groups = {tasks: sizes[tasks] for tasks in parameters.launches}
         running = {tasks for tasks, groups in self.groups.items() if groups}
         self.dims = list(sizes.dims.values())

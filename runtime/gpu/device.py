@@ -66,11 +66,11 @@ class Device(ABC):
     def allocate(self, size: int) -> Handle: ...
 
     @abstractmethod
-    def write(self, memory: Handle, data: Array) -> None:
+    def write(self, memory: Handle, data: Array, offset: int = 0) -> None:
         """Returns once `data`, some bytes, may be changed."""
 
     @abstractmethod
-    def read(self, memory: Handle, data: Array) -> None:
+    def read(self, memory: Handle, data: Array, offset: int = 0) -> None:
         """Returns once `data`, some bytes, is filled."""
 
     @abstractmethod

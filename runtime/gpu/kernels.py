@@ -1,7 +1,7 @@
 """A driver's kernel objects, which keep their arguments from one call to the next."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from fusec.runtime.gpu.arrays import Allocation
 from fusec.runtime.gpu.call import Call
@@ -66,6 +66,10 @@ class Kernels:
             self._device.set_arguments(changes)
         self._call, self._banks = call, serials
         return self._running
+
+    def grids(self, launches: Iterable[int]) -> list[Grid]:
+        """Of some launches of the call that was bound last."""
+        return [self._grids[launch] for launch in launches if self._grids[launch].groups]
 
     def _set_sizes(self, call: Call, banks: Sequence[Allocation]) -> None:
         # Sub-buffers would spare the offsets, but NVIDIA's driver crashes on ones that overlap.

@@ -139,12 +139,12 @@ class OpenCLDevice(Device):
         return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, size)
 
     @_checked
-    def write(self, memory: Handle, data: Array) -> None:
-        self._cl._enqueue_write_buffer(self._queue, memory, data)
+    def write(self, memory: Handle, data: Array, offset: int = 0) -> None:
+        self._cl._enqueue_write_buffer(self._queue, memory, data, offset)
 
     @_checked
-    def read(self, memory: Handle, data: Array) -> None:
-        self._cl._enqueue_read_buffer(self._queue, memory, data)
+    def read(self, memory: Handle, data: Array, offset: int = 0) -> None:
+        self._cl._enqueue_read_buffer(self._queue, memory, data, offset)
 
     @_checked
     def build(self, text: str, wide: bool) -> Handle:
@@ -164,7 +164,8 @@ class OpenCLDevice(Device):
             log = "\n".join(log.strip().splitlines()[:_LOG_LINES])
             raise FusecError(
                 f"the OpenCL driver cannot build the kernels for {self} ({error}):\n{log}\n"
-                "update the driver or choose another device; `--emit source` prints the text"
+                "unless that names a fused operation of yours, update the driver or choose another "
+                "device; `--emit source` prints the text"
             ) from None
         if self.caches_binaries:
             disk_cache.store("opencl", key, self.binary(program))

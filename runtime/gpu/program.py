@@ -9,11 +9,13 @@ import numpy as np
 from fusec.errors import FusecError
 from fusec.runtime.gpu.arrays import Allocation, GpuArray, Recycler, require_memory, with_headroom
 from fusec.runtime.gpu.call import Call
+from fusec.runtime.gpu.context import GpuContext
 from fusec.runtime.gpu.device import Device, Grid, OutOfMemory
 from fusec.runtime.gpu.kernels import Kernels
 from fusec.runtime.gpu.parameters import Parameters
 from fusec.runtime.memory import describe_bytes
-from fusec.runtime.plan import Dispatch, GpuCode, Plan
+from fusec.runtime.operation import FusedOperation
+from fusec.runtime.plan import Buffer, Dispatch, GpuCode, Plan, PythonStep, Size
 from fusec.runtime.signature import Signature
 from fusec.runtime.sizes import Shape
 
@@ -27,7 +29,9 @@ class Program:
     def __init__(self, plan: Plan, device: Device) -> None:
         assert isinstance(plan.code, GpuCode)
         self._text = plan.code.text
-        self._dispatches = [each for each in plan.launches if isinstance(each, Dispatch)]
+        self._dispatches = [each for each in plan.every_launch() if isinstance(each, Dispatch)]
+        self._has_python = any(isinstance(each, PythonStep) for each in plan.launches)
+        self._numbers = {id(each): number for number, each in enumerate(self._dispatches)}
         _check_limits(plan.code, self._dispatches, device)
         self._weight_bytes = sum(weight.nbytes for weight in plan.weights)
         require_memory(device, self._weight_bytes, f"the weights of '{plan.name}'")
@@ -56,17 +60,47 @@ class Program:
         with self._lock:
             try:
                 grids = self._bind(call, tensors)
-                if self.plan.failures and not self._is_status_clear:
-                    self._status.write(np.zeros(1, np.int32))
-                self._is_status_clear = False
-                self.device.launch(grids)
-                if self.plan.failures and (status := self._status.read(np.zeros(1, np.int32))[0]):
-                    raise FusecError(self.plan.failures[int(status) - 1])
-                self._is_status_clear = True
+                if self._has_python:
+                    self._run_in_stretches(call, tensors)
+                else:
+                    self._launch(grids)
             except OutOfMemory:
                 self._banks = []  # so that a smaller call can succeed
                 self.recycler.clear()
                 raise
+
+    def _launch(self, grids: Sequence[Grid]) -> None:
+        if self.plan.failures and not self._is_status_clear:
+            self._status.write(np.zeros(1, np.int32))
+        self._is_status_clear = False
+        self.device.launch(grids)
+        if self.plan.failures and (status := self._status.read(np.zeros(1, np.int32))[0]):
+            raise FusecError(self.plan.failures[int(status) - 1])
+        self._is_status_clear = True
+
+    def _run_in_stretches(self, call: Call, tensors: Sequence[GpuArray]) -> None:
+        places = dict(zip(self._parameters.regions, call.places, strict=True))
+        outputs = tensors[len(self.plan.inputs) :]
+        spaces = {"input": tensors, "output": outputs, "weight": self.weights}
+
+        def locate(buffer: Buffer, size: Size) -> tuple[Allocation, int]:
+            if buffer.space != "arena":
+                return spaces[buffer.space][buffer.position].allocation, 0
+            # A tensor with elements has a place, since some launch could write them.
+            place = places[buffer.position, size]
+            assert place is not None
+            return self._banks[place[0]], place[1]
+
+        def launch(*kernels: FusedOperation) -> None:
+            if any(call.groups.values()):
+                numbers = (self._numbers[id(kernel)] for kernel in kernels)
+                self._launch(self._kernels[call.is_wide].grids(numbers))
+
+        for stretch in self.plan.stretches():
+            if isinstance(stretch, PythonStep):
+                GpuContext(stretch, call.sizes, locate, launch).run()
+            else:
+                launch(*stretch)
 
     def _bind(self, call: Call, tensors: Sequence[GpuArray]) -> list[Grid]:
         if not any(call.groups.values()):

@@ -1,0 +1,48 @@
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from xdsl.parser import Parser
+
+import fusec
+from fusec import pipeline
+from fusec.dialects.passes import Compilation
+from fusec.dialects.registry import DIALECTS
+from fusec.options import Options
+
+EXAMPLE = str(Path(__file__).parents[2] / "examples/custom_fusion.py")
+
+
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+def test_the_example(target, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [EXAMPLE, "--target", target])
+    monkeypatch.setattr("timeit.repeat", lambda *_, **__: [0])
+    runpy.run_path(EXAMPLE, run_name="__main__")
+    lines = capsys.readouterr().out.splitlines()
+    wanted = {
+        "example.histogram: index, eq, sum",
+        "example.median: sort, index",
+        "the results agree",
+    }
+    assert wanted <= set(lines)
+
+
+@pytest.mark.parametrize("options", [Options(), Options("opencl", "sm_90")], ids=["cpu", "gpu"])
+def test_every_step_with_users_operations_prints_and_parses(options):
+    example, names = runpy.run_path(EXAMPLE), set()
+    fusec.register(example["Histogram"])
+    fusec.register(example["Median"])
+    context = Compilation(options.gpu if options.is_gpu else options.chip.target)
+    for dialect in DIALECTS:
+        context.load_dialect(dialect)
+
+    def observe(_, module):
+        text = pipeline.module_text(module, locations=True)
+        parsed = Parser(context, text).parse_module()
+        parsed.verify()
+        assert parsed.is_structurally_equivalent(module)
+        names.update(op.name for op in parsed.walk())
+
+    pipeline.compile_plan(fusec.parse(example["MODEL"]), options, observe)
+    assert {"graph.fused", "kernel.foreign", "kernel.python"} <= names

@@ -1,0 +1,207 @@
+"""A user's Python and a user's kernels, on each kind of device."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import fusec
+from fusec import FusecError
+from fusec.runtime.cpu import pool
+from tests.custom.operations import (
+    SOFT_CAP,
+    axpy_kernel,
+    compiled,
+    custom_kernels,
+    normal,
+    operation,
+    run_unfused,
+)
+
+on_each_device = pytest.mark.parametrize("target", ["cpu", "opencl"])
+
+CAPPED = "x: f32[n, 5], other: f32[m]", "return cos(3 * tanh(sin(x) / 3)), -other"
+
+
+def capped(x):
+    return np.cos(3 * np.tanh(np.sin(x) / 3))
+
+
+def check_capped(executable):
+    for rows in (4, 0, 700):
+        x = normal(rows, 5)
+        np.testing.assert_allclose(executable(x, normal(2))[0], capped(x), atol=1e-6)
+
+
+@pytest.fixture
+def native_calls(monkeypatch):
+    calls, run = [], pool.runner()
+    monkeypatch.setattr(pool, "runner", lambda: lambda *args: calls.append(None) or run(*args))
+    return calls
+
+
+@on_each_device
+def test_python_does_the_work(target):
+    seen = []
+
+    def run(self, context, fallback):
+        (x, limit), (y,) = context.inputs, context.outputs
+        y[...] = limit * np.tanh(x / limit)
+        seen.append((dict(context.dims), x.flags.writeable, limit.shape))
+
+    operation(SOFT_CAP, run=run)
+    executable = compiled(*CAPPED, target=target)
+    check_capped(executable)
+    assert seen == [({"n": rows}, False, ()) for rows in (4, 0, 700)]
+    (kernel,) = custom_kernels(executable)
+    step = executable.operations[kernel.id]
+    assert (step.name, step.num_ops_fused, step.dimensions) == ("test.operation", 3, ("n",))
+    assert (kernel.name, kernel.platform, len(kernel.inputs)) == ("test.operation", target, 2)
+    assert "np.tanh" in kernel.code
+    assert [op.line for op in kernel.operations] == [2, 2, 2]
+
+
+@on_each_device
+def test_python_and_fallbacks_take_turns(target):
+    def run(self, context, fallback):
+        assert [fallback(i).name for i in range(3)] == ["div", "tanh", "mul"]
+        (scaled,), (squashed,) = context.results(0), context.results(1)
+        fallback(0).run(context)
+        squashed[...] = np.tanh(scaled) / 2
+        fallback(2).run(context)
+        context.outputs[0][...] *= 2
+
+    operation(SOFT_CAP, run=run)
+    check_capped(compiled(*CAPPED, target=target))
+
+
+@on_each_device
+def test_a_fallback_reports_a_bad_index_and_the_next_call_works(target):
+    operation("fn f(x, i) { return exp(take(x, i)) }", example="x: f32[4], i: i64[2]")
+    executable = compiled("x: f32[4], i: i64[2]", "return exp(take(x, i))", target=target)
+    with pytest.raises(FusecError, match=r"'test.operation' failed: take at <string>:2:.*range"):
+        executable(normal(4), np.array([0, 4]))
+    np.testing.assert_allclose(
+        executable(normal(4), np.array([3, 0])), np.exp(normal(4)[[3, 0]]), 1e-6
+    )
+
+
+@pytest.mark.parametrize("target", ["cpu", "scalar", "opencl"])
+def test_own_kernels_with_the_same_names_inside_run_side_by_side(target, tmp_path):
+    for factor in 2, 3:
+        pattern = f"fn f(x, y) {{ return {factor} * x + y }}"
+        operation(pattern, f"times {factor}", kernel=lambda _, s, n=factor: axpy_kernel(s, n))
+    body = "a = 2 * sin(x) + y\nb = 3 * a + y\nreturn 2 * b + x"
+    executable = compiled("x: f32[n, 3], y: f32[n, 3]", body, target=target)
+    assert len(custom_kernels(executable)) == 3
+    assert all("helper" in each.code for each in custom_kernels(executable))
+    executable.save(tmp_path / "own.fgx")
+    fusec.unregister("times 2")  # A kernel is part of the plan's code.
+    for each in executable, fusec.load(tmp_path / "own.fgx"):
+        for rows in (0, 1, 5000):
+            x, y = normal(rows, 3), normal(rows, 3, seed=1)
+            np.testing.assert_allclose(each(x, y), 2 * (3 * (2 * np.sin(x) + y) + y) + x, atol=1e-5)
+
+
+@on_each_device
+def test_run_chooses_between_its_kernel_and_the_fallbacks(target):
+    def run(self, context, fallback):
+        context.launch() if context.dims["n"] > 2 else run_unfused(self, context, fallback)
+
+    # A wrong factor tells which of the two ran.
+    operation("fn f(x, y) { return 2 * x + y }", run=run, kernel=lambda _, s: axpy_kernel(s, 5))
+    executable = compiled("x: f32[n]", "return 2 * x + x", target=target)
+    assert executable(np.ones(2, np.float32)).tolist() == [3, 3]
+    assert executable(np.ones(3, np.float32)).tolist() == [6, 6, 6]
+
+
+def test_consecutive_kernels_are_one_native_call(native_calls):
+    operation("fn f(x, y) { return 2 * x + y }", kernel=lambda _, s: axpy_kernel(s, 2))
+    layers = "for i in 0..3 { x = cumsum(2 * x + x, 0) }"
+    executable = compiled("x: f32[n]", f"{layers}\nreturn x")
+    executable(normal(4))
+    assert (len(executable.kernels), len(native_calls)) == (6, 1)
+
+    operation("fn f(x) { return sin(x) }", "python", run=lambda _, c, __: c.outputs[0].fill(1))
+    executable = compiled("x: f32[n]", f"{layers}\nx = sin(x)\n{layers}\nreturn x")
+    assert executable(normal(2)).tolist() == [27, 108]
+    assert (len(executable.kernels), len(native_calls)) == (13, 1 + 2)
+
+
+@on_each_device
+def test_threads_share_an_executable_with_python_in_it(target):
+    operation(SOFT_CAP)
+    executable = compiled(*CAPPED, target=target)
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(lambda _: check_capped(executable), range(16)))
+
+
+def test_data_stays_on_the_device_unless_python_asks_for_it(monkeypatch):
+    operation(SOFT_CAP)
+    executable = compiled(*CAPPED, target="opencl")
+    inputs = [executable.to_device(each) for each in (normal(4, 5), normal(2))]
+    with monkeypatch.context() as patch:
+        for transfer in "read", "write":
+            patch.setattr(inputs[0].allocation.device, transfer, None)
+        y, _ = executable(*inputs)
+    np.testing.assert_allclose(y.numpy(), capped(normal(4, 5)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("run", "message"),
+    [
+        (lambda _, context, __: 1 / 0, "ZeroDivisionError: division by zero"),
+        (lambda _, context, __: context.inputs[0], "must fill context.outputs"),
+        (lambda _, context, __: context.inputs[0].fill(0), "read-only"),
+        (lambda _, context, __: context.launch(), "it has no kernel for this platform"),
+        (lambda _, __, fallback: fallback(3), "no source operation 3 among: div, tanh, mul"),
+    ],
+)
+def test_a_mistake_in_run_names_the_operation(run, message):
+    operation(SOFT_CAP, run=run)
+    with pytest.raises(FusecError, match=f"'test.operation' failed: .*{message}"):
+        check_capped(compiled(*CAPPED))
+
+
+def test_a_context_is_useless_after_its_call():
+    kept = []
+    operation(SOFT_CAP, run=lambda _, context, fallback: kept.extend((context, fallback)))
+    compiled(*CAPPED)(normal(1, 5), normal(1))
+    with pytest.raises(FusecError, match="has outlived its call"):
+        kept[1](0).run(kept[0])
+
+
+@pytest.mark.parametrize(
+    ("target", "kernel", "message"),
+    [
+        ("cpu", "text", "must return a fusec.Kernel"),
+        ("cpu", fusec.Kernel("", tasks=1.5), "tasks must be a whole number"),
+        ("cpu", fusec.Kernel("", threads=2), "this target allows 1 to 1"),
+        ("cpu", fusec.Kernel("void run() {}"), "expected top-level entity"),
+        (
+            "cpu",
+            fusec.Kernel("define void @run(ptr %x) { ret void }"),
+            r"@run\(ptr, ptr, ptr, i64\)",
+        ),
+        ("opencl", fusec.Kernel("void go() {}"), "must define a function `run`"),
+        ("opencl", fusec.Kernel("", scratch_bytes=1 << 40), "scratch_bytes is 1099511627776"),
+    ],
+)
+def test_a_bad_kernel_names_the_operation(target, kernel, message):
+    operation(SOFT_CAP, kernel=lambda *_: kernel)
+    with pytest.raises(FusecError, match=f"(?s)'test.operation' .*{message}"):
+        compiled(*CAPPED, target=target)
+
+
+def test_the_driver_checks_the_types_of_a_kernel():
+    operation("fn f(x, y) { return 2 * x + y }", kernel=lambda _, s: axpy_kernel(s, 2))
+    executable = compiled("x: i32[n]", "return 2 * x + x", target="opencl")
+    with pytest.raises(FusecError, match=r"test.operation:\d+.*conflicting types"):
+        executable(np.ones(2, np.int32))
+
+
+def test_a_class_with_no_kernel_for_a_platform_leaves_the_segment_to_the_compiler():
+    operation(SOFT_CAP, kernel=lambda *_: None)
+    executable = compiled(*CAPPED)
+    assert not custom_kernels(executable)
+    check_capped(executable)
