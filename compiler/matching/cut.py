@@ -78,10 +78,13 @@ class Cutter:
         self._block = block
         self._times: dict[object, float] = {op: time for time, op in enumerate(block.ops)}
         self._times[block] = -1
+        self._from_inputs = varying_among(block.ops, block.args)
 
     def cut(self, match: Match) -> Cut | None:
-        """None where the rest of the model needs something from the middle of the match."""
+        """None where the model needs something from the middle of the match, or could fold it."""
         arguments, results = match
+        if self._from_inputs.isdisjoint(arguments):
+            return None
         ops = sorted(upstream_of(results, arguments), key=self._times.__getitem__)
         varying, inside = varying_among(ops, arguments), set(ops)
         if not all(each in varying and each.owner in inside for each in results):
@@ -107,6 +110,7 @@ class Cutter:
         earlier = self._times[cut.place.prev_op or self._block]
         self._times[fused] = (earlier + self._times[cut.place]) / 2
         self._block.insert_op_before(fused, cut.place)
+        self._from_inputs.update(fused.results)
         for old, new in zip(cut.match.results, fused.results, strict=True):
             new.name_hint = old.name_hint
             old.replace_all_uses_with(new)

@@ -67,6 +67,11 @@ def test_arithmetic_on_weights_is_matched_before_it_is_folded():
     assert found(pattern, "x: f32[n, 4]", body, weights={"w": weight(4)}) == ["add mul"]
 
 
+def test_what_depends_on_no_input_is_left_to_be_folded():
+    body = 'return x + 3 * tanh(weight("w") / 3)'
+    assert found(SOFT_CAP, "x: f32[n, 4]", body, weights={"w": weight(4)}) == []
+
+
 def test_a_table_in_a_pattern_must_hold_the_same_numbers():
     pattern = "fn f(x) { return exp(x * [1, 2]) }"
     body = "return exp(x * [1, 2]), exp(x * [2, 1])"

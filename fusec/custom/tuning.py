@@ -1,0 +1,114 @@
+"""Times a user's operation beside what the compiler would make of its segment."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from io import StringIO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.printer import Printer
+
+from fusec.comparing import tolerance_for
+from fusec.compiler.matching.cut import Excerpt, copy_into
+from fusec.custom.matching import Decision
+from fusec.custom.segments import Choice
+from fusec.dialects.attributes import Tensor, TensorType, tensor_of
+from fusec.dialects.graph import FusedOp, TensorOp, WeightOp, make_model
+from fusec.dialects.index import Dim, symbols
+from fusec.dtypes import Array, DType
+from fusec.runtime import registry
+from fusec.runtime.operation import Segment
+from fusec.runtime.plan import Plan
+from fusec.tuning.bench import Agreement
+from fusec.tuning.tuner import Tuner
+
+Compile = Callable[[ModuleOp, dict[str, Array], int, Decision | None], Plan]
+"""Takes a graph, its weights, a level of optimisation, and what its `graph.fused` stands for."""
+
+GENERATED, UNFUSED = "generated kernels", "no fusion"
+
+
+def fastest_offer(
+    tuner: Tuner,
+    compile: Compile,
+    opt_level: int,
+    offers: Sequence[Choice],
+    segment: Segment,
+    excerpt: Excerpt,
+) -> Choice | None:
+    """The generated kernels come first, since theirs is the result that others must give."""
+    name, alone = offers[0].name, _Alone(segment, excerpt)
+    labels = {f"{name} #{n}" if len(offers) > 1 else name: x for n, x in enumerate(offers, 1)}
+
+    def plan(level: int, choice: Choice | None) -> Plan:
+        return compile(*alone.model(choice), level, choice and Decision(choice, excerpt))
+
+    candidates = {
+        GENERATED: partial(plan, opt_level, None),
+        **{label: partial(plan, opt_level, choice) for label, choice in labels.items()},
+        UNFUSED: partial(plan, 0, None),
+    }
+    key = "\n".join([alone.text(), _source(name), *map(_identity, offers)])
+    title = f"{name} {segment.outputs[-1]}"
+    dims = [dim.name for dim in alone.dims]
+    standing = tuner.contest(key, title, candidates, Agreement(alone.tolerance), dims)
+    for label in labels.keys() & standing.faults.keys():
+        warnings.warn(f"tuning dropped {label}: {standing.faults[label]}", stacklevel=2)
+    if standing.winner == GENERATED and standing.waiting >= len(candidates) - 1:
+        return offers[0]
+    return labels.get(standing.winner)
+
+
+def _identity(choice: Choice) -> str:
+    return repr((choice, choice.kernel and choice.kernel.source))
+
+
+def _source(name: str) -> str:
+    with suppress(OSError, TypeError):  # it was typed at a prompt
+        return inspect.getsource(registry.find(name).run)
+    return ""
+
+
+class _Alone:
+    """A segment as a model. Constants stay so, since the user's code may count on their values."""
+
+    def __init__(self, segment: Segment, excerpt: Excerpt) -> None:
+        self._excerpt, self._values = excerpt, [each.value for each in segment.inputs]
+        ops = [op for op in excerpt.body.ops if isinstance(op, TensorOp)]
+        tensors = [*map(tensor_of, excerpt.body.args), *(op.tensor for op in ops)]
+        sizes = [*(n for x in tensors for n in x.shape), *(n for op in ops for n in op.sizes)]
+        dims = {symbol for size in sizes for symbol in symbols(size) if isinstance(symbol, Dim)}
+        self.dims = sorted(dims, key=lambda dim: dim.name)
+        self.tolerance = tolerance_for({tensor.dtype for tensor in tensors})
+
+    def model(self, choice: Choice | None) -> tuple[ModuleOp, dict[str, Array]]:
+        block, excerpt, weights = Block(), self._excerpt, dict(self._excerpt.weights)
+        copies: dict[SSAValue, SSAValue] = {}
+        for argument, value in zip(excerpt.body.args, self._values, strict=True):
+            if value is None:
+                copies[argument] = block.insert_arg(argument.type, len(block.args))
+            else:
+                weights[key := f"argument#{argument.index}"] = value
+                block.add_op(weight := WeightOp.of((), tensor_of(argument), key=key))
+                copies[argument] = weight.result
+        for dim in self.dims:  # A call reads each off an input in which it stands alone.
+            block.insert_arg(TensorType(Tensor(DType.U8, (0, dim))), len(block.args))
+        if choice is None:
+            copy_into(block, excerpt.body.ops, copies)
+            results = [copies[result] for result in excerpt.results]
+        else:
+            types = [result.type for result in excerpt.results]
+            block.add_op(fused := FusedOp.of(list(copies.values()), types, choice.name, 0))
+            fused.location, results = excerpt.location, list(fused.results)
+        inputs = [f"in{position}" for position in range(len(block.args))]
+        outputs = [(f"out{position}", value) for position, value in enumerate(results)]
+        return make_model("segment", block, inputs, outputs), weights
+
+    def text(self) -> str:
+        """The same for equal segments, whatever their tensors are called."""
+        stream = StringIO()
+        Printer(stream).print_op(self.model(None)[0].clone(clone_name_hints=False))
+        return stream.getvalue()
