@@ -10,9 +10,35 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from fusec.api import Executable, FusecError, FusedKernel, Tuning, compile, load, parse
+    from fusec.api import (
+        Executable,
+        FusecError,
+        FusedKernel,
+        FusedOperation,
+        Kernel,
+        Tuning,
+        compile,
+        export,
+        load,
+        parse,
+        register,
+        unregister,
+    )
 
-__all__ = ["Executable", "FusecError", "FusedKernel", "Tuning", "compile", "load", "parse"]
+__all__ = [
+    "Executable",
+    "FusecError",
+    "FusedKernel",
+    "FusedOperation",
+    "Kernel",
+    "Tuning",
+    "compile",
+    "export",
+    "load",
+    "parse",
+    "register",
+    "unregister",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fusec import fingerprint as fingerprint  # It notes when this code was imported.
@@ -9,16 +10,31 @@ from fusec import request
 from fusec.errors import FusecError
 from fusec.options import Tuning
 from fusec.runtime import artifact
-from fusec.runtime.executable import Executable
+from fusec.runtime.executable import Executable, plan_of
 from fusec.runtime.files import as_path
+from fusec.runtime.operation import FusedOperation, Kernel
 from fusec.runtime.plan import FusedKernel
+from fusec.runtime.registry import register, unregister
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
     from fusec.compiler.fg import Source
 
-__all__ = ["Executable", "FusecError", "FusedKernel", "Tuning", "compile", "load", "parse"]
+__all__ = [
+    "Executable",
+    "FusecError",
+    "FusedKernel",
+    "FusedOperation",
+    "Kernel",
+    "Tuning",
+    "compile",
+    "export",
+    "load",
+    "parse",
+    "register",
+    "unregister",
+]
 
 
 def parse(text: str) -> "Source":
@@ -90,3 +106,12 @@ def load(
     threads = request.thread_count(threads)
     plan = artifact.read(as_path(path, "the file to load"))
     return Executable(plan, threads, request.named_device(plan.platform, device))
+
+
+def export(
+    executable: Executable, directory: str | PathLike[str], name: str | None = None
+) -> list[Path]:
+    """Write a library for C, its header and its weights, and return their paths."""
+    from fusec import exporting
+
+    return exporting.export(plan_of(executable), directory, name).paths

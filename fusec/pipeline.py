@@ -1,6 +1,7 @@
 """The way from a model to a plan."""
 
 from collections.abc import Callable
+from functools import partial
 from io import StringIO
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
@@ -23,14 +24,17 @@ from fusec.dtypes import Array
 from fusec.lowering.memory import PlanMemory
 from fusec.options import Options as Options
 from fusec.planning import dims_of, make_plan
+from fusec.runtime import registry
 from fusec.runtime.plan import Plan
 
 if TYPE_CHECKING:
     from fusec.compiler.onnx import Model
+    from fusec.tuning.machine import Machine
 
     Source: TypeAlias = fg.Source | Model
 
 Level = Literal["graph", "fused", "kernel"]
+Levels = dict[Level, list[Pass]]
 Observer = Callable[[Statistics, ModuleOp], None]
 _Steps = list[tuple[int, Pass]]
 """Passes, each with the lowest optimisation level that runs it."""
@@ -42,7 +46,7 @@ class Compiled(NamedTuple):
     """Whether the source and the options alone decided it, so that it may be cached."""
 
 
-def passes(opt_level: int, *, gpu: bool = False) -> dict[Level, list[Pass]]:
+def passes(opt_level: int, *, gpu: bool = False) -> Levels:
     """The passes that lead to each level of the IR."""
     fused, kernel = (_gpu_passes if gpu else _cpu_passes)(fuse=opt_level >= 1)
     return {
@@ -149,10 +153,8 @@ def lower(
     with collector_paused():
         module, weights = build(source, options)
         compilation = Compilation(options.gpu if options.is_gpu else options.chip.target, weights)
-        levels = passes(options.opt_level, gpu=options.is_gpu)
-        if options.tune:
-            levels["fused"] = _tuned(levels, source, module, options)
-        for level, steps in levels.items():
+        machine = _machine_to_tune(source, module, options) if options.tune else None
+        for level, steps in _passes_for(options, machine).items():
             for step in steps:
                 step.apply(compilation, module)
                 if observe:
@@ -163,11 +165,23 @@ def lower(
     return module, compilation
 
 
-def _tuned(
-    levels: dict[Level, list[Pass]], source: "Source", module: ModuleOp, options: Options
-) -> list[Pass]:
+def _passes_for(options: Options, machine: "Machine | None") -> Levels:
+    """With those that tune, and those for users' operations, where there are any."""
+    levels = passes(options.opt_level, gpu=options.is_gpu)
+    if machine:
+        from fusec.tuning.search import with_tuning
+
+        levels["fused"] = with_tuning(levels["fused"], levels["kernel"], machine)
+    if options.opt_level >= 1 and (kinds := registry.with_patterns()):
+        from fusec.custom.passes import CustomPipeline
+
+        custom = CustomPipeline(partial(passes, gpu=options.is_gpu), options)
+        levels = custom.extended(levels, kinds, machine)
+    return levels
+
+
+def _machine_to_tune(source: "Source", module: ModuleOp, options: Options) -> "Machine":
     from fusec.tuning.machine import Machine
-    from fusec.tuning.search import with_tuning
     from fusec.tuning.sizes import check_names
 
     names = dict.fromkeys(dims_of(model_of(module)))
@@ -176,7 +190,7 @@ def _tuned(
         extents = (extent for each in source.inputs.values() for extent in each.shape or ())
         names |= dict.fromkeys(extent for extent in extents if isinstance(extent, str))
     check_names(options, names)
-    return with_tuning(levels["fused"], levels["kernel"], Machine.of(options))
+    return Machine.of(options)
 
 
 def module_text(module: ModuleOp, locations: bool) -> str:

@@ -157,3 +157,9 @@ class Executable:
         name, platform, *sides = self._interface
         inputs, outputs = (", ".join(map(str, side)) for side in sides)
         return f"<Executable {name}({inputs}) -> ({outputs}) for {platform}>"
+
+
+def plan_of(executable: object) -> Plan:
+    if not isinstance(executable, Executable):
+        raise FusecError(f"expected an executable, not {type(executable).__name__}")
+    return executable._runner.plan_with_weights()  # pyright: ignore[reportPrivateUsage]

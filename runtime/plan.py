@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal, Self, TypeAlias
 
@@ -157,7 +156,7 @@ class PythonStep:
     kernel: FusedOperation | None
     fallbacks: tuple[Unfused, ...]
 
-    @cached_property
+    @property
     def launches(self) -> tuple[FusedOperation, ...]:
         own = () if self.kernel is None else (self.kernel,)
         return *own, *(launch for each in self.fallbacks for launch in each.launches)

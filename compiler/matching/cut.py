@@ -1,13 +1,14 @@
 """Cuts a match out of a model, and leaves a `graph.fused` in its place."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, FusedLoc, LocationAttr, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusec.compiler.matching.compare import Adapter, Match
+from fusec.compiler.matching.compare import Adapter, Match, matches
+from fusec.compiler.matching.pattern import Pattern
 from fusec.dialects.base import Origin, origins
 from fusec.dialects.graph import FusedOp, TensorOp, WeightOp, upstream_of, varying_among
 from fusec.dtypes import Array
@@ -80,7 +81,17 @@ class Cutter:
         self._times[block] = -1
         self._from_inputs = varying_among(block.ops, block.args)
 
-    def cut(self, match: Match) -> Cut | None:
+    def cuts(self, pattern: Pattern, weights: Mapping[str, Array]) -> Iterator[Cut]:
+        """From the end, so that of two that overlap the larger comes first. Any may be replaced."""
+        for op in reversed(list(self._block.ops)):
+            if isinstance(op, TensorOp) and op.parent:
+                for match in matches(pattern, op.result, weights):
+                    if cut := self._cut(match):
+                        yield cut
+                    if not op.parent:
+                        break
+
+    def _cut(self, match: Match) -> Cut | None:
         """None where the model needs something from the middle of the match, or could fold it."""
         arguments, results = match
         if self._from_inputs.isdisjoint(arguments):

@@ -14,6 +14,7 @@ import numpy as np
 from fusec import fingerprint
 from fusec.dtypes import Array
 from fusec.options import Options
+from fusec.runtime import registry
 from fusec.variants import Fixed
 
 LIBRARIES = (
@@ -43,6 +44,8 @@ def plan_key(source: object, weights: object, fixed: Fixed | None, options: Opti
             "fixed": fixed,
             "options": asked,
             "chip": options.gpu if options.is_gpu else options.chip,
+            # A plan in which one of these matched is not stored, as it depends on their code too.
+            "patterns": [(x.name, x.pattern, x.example) for x in registry.with_patterns()],
         }
     )
 

@@ -21,7 +21,7 @@ def write_library(job: Job, directory: Path, name: str | None) -> None:
     _spare_sources(job, exporting.files(directory, library_name(plan, name)))
 
     library = exporting.export(plan, directory, name)
-    for path in filter(None, (library.header, library.weights, library.static, library.shared)):
+    for path in library.paths:
         click.echo(f"wrote {path} ({describe_bytes(path.stat().st_size)})")
     click.echo(f"exported {library.name} in {console.duration(time.perf_counter() - start)}")
     if library.shared is None:
@@ -46,7 +46,7 @@ def _compiled_plan(job: Job) -> Plan:
     ):
         if value:
             raise click.UsageError(f"{job.model} is already compiled, so {option} cannot apply")
-    return running._load(job)  # pyright: ignore[reportPrivateUsage]
+    return running.load_plan(job)
 
 
 def _spare_sources(job: Job, outputs: Iterable[Path]) -> None:

@@ -89,7 +89,7 @@ def _prepare(
     given = tensors.read_inputs(input_files)
     if job.is_compiled:
         job.check_output(output)
-        plan, compiler = _load(job), None
+        plan, compiler = load_plan(job), None
         device = request.named_device(plan.platform, job.device)
         if isinstance(plan.code, GpuCode):
             device = device or find_device(plan.platform)
@@ -115,7 +115,7 @@ def _explaining(made_up: bool) -> Generator[None]:
         raise
 
 
-def _load(job: Job) -> Plan:
+def load_plan(job: Job) -> Plan:
     plan = artifact.read(job.model)
     compile_time = {
         "--weights": job.weights,

@@ -1,6 +1,7 @@
 """Gives each part of a model that a registered pattern matches to that operation."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,11 +9,10 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from fusec.compiler.matching.compare import matches
 from fusec.compiler.matching.cut import Cut, Cutter, Excerpt
 from fusec.compiler.matching.pattern import Pattern
 from fusec.custom.segments import Choice, choices, segment_of
-from fusec.dialects.graph import FullOp, FusedOp, TensorOp, WeightOp, model_of
+from fusec.dialects.graph import FullOp, FusedOp, WeightOp, model_of
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dtypes import Array
 from fusec.runtime import registry
@@ -20,6 +20,12 @@ from fusec.runtime.operation import FusedOperation, Segment
 
 Choose = Callable[[Sequence[Choice], Segment, Excerpt], Choice | None]
 """None leaves the segment to the compiler."""
+Chooser = Callable[[ModuleOp, Compilation], AbstractContextManager[Choose]]
+"""Serves one pass over a model."""
+
+
+def _take_first(module: ModuleOp, compilation: Compilation) -> AbstractContextManager[Choose]:
+    return nullcontext(lambda offers, segment, excerpt: offers[0])
 
 
 class Decision(NamedTuple):
@@ -33,7 +39,7 @@ class Customs:
 
     kinds: Sequence[type[FusedOperation]]
     platform: str
-    choose: Choose = lambda offers, _, __: offers[0]
+    chooser: Chooser = _take_first
     decisions: list[Decision] = field(default_factory=list[Decision])
     """By the `number` of a `graph.fused`."""
     declined: set[object] = field(default_factory=set[object])
@@ -56,24 +62,19 @@ class MatchPatterns(Pass):
             for step in self.earlier:
                 step.apply(Compilation(compilation.target, weights), pattern)
 
-        block = model_of(module).body.block
-        cutter = Cutter(block)
-        for kind in self.customs.kinds:
-            assert kind.pattern is not None
-            with registry.blaming(kind.name, "has a bad pattern"):
-                pattern = Pattern(kind.pattern, kind.example, normalise)
-            # From the end, so that of two matches that overlap the larger comes first.
-            for op in reversed(list(block.ops)):
-                if isinstance(op, TensorOp) and op.parent:
-                    found = map(cutter.cut, matches(pattern, op.result, compilation.weights))
-                    for cut in filter(None, found):
-                        if fused := self._offer(kind, cut, compilation):
-                            cutter.replace(cut, fused)
-                            statistics.nodes_fused += len(cut.ops)
-                            break
+        cutter = Cutter(model_of(module).body.block)
+        with self.customs.chooser(module, compilation) as choose:
+            for kind in self.customs.kinds:
+                assert kind.pattern is not None
+                with registry.blaming(kind.name, "has a bad pattern"):
+                    pattern = Pattern(kind.pattern, kind.example, normalise)
+                for cut in cutter.cuts(pattern, compilation.weights):
+                    if fused := self._offer(kind, cut, choose, compilation):
+                        cutter.replace(cut, fused)
+                        statistics.nodes_fused += len(cut.ops)
 
     def _offer(
-        self, kind: type[FusedOperation], cut: Cut, compilation: Compilation
+        self, kind: type[FusedOperation], cut: Cut, choose: Choose, compilation: Compilation
     ) -> FusedOp | None:
         compilation.is_repeatable = False
         customs, excerpt = self.customs, cut.excerpt(compilation.weights)
@@ -83,7 +84,7 @@ class MatchPatterns(Pass):
             offers := choices(kind, segment, compilation.target)
         ):
             return None
-        if (choice := customs.choose(offers, segment, excerpt)) is None:
+        if (choice := choose(offers, segment, excerpt)) is None:
             customs.declined.add(identity)
             return None
         customs.decisions.append(Decision(choice, excerpt))

@@ -2,9 +2,9 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from io import StringIO
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,16 +13,20 @@ from xdsl.printer import Printer
 
 from fusec.comparing import tolerance_for
 from fusec.compiler.matching.cut import Excerpt, copy_into
-from fusec.custom.matching import Decision
+from fusec.compiler.nest_passes.from_graph import GraphToNest
+from fusec.custom.matching import Choose, Decision
 from fusec.custom.segments import Choice
 from fusec.dialects.attributes import Tensor, TensorType, tensor_of
 from fusec.dialects.graph import FusedOp, TensorOp, WeightOp, make_model
 from fusec.dialects.index import Dim, symbols
+from fusec.dialects.passes import Compilation
 from fusec.dtypes import Array, DType
 from fusec.runtime import registry
 from fusec.runtime.operation import Segment
 from fusec.runtime.plan import Plan
 from fusec.tuning.bench import Agreement
+from fusec.tuning.machine import Machine
+from fusec.tuning.sizes import samples_for
 from fusec.tuning.tuner import Tuner
 
 Compile = Callable[[ModuleOp, dict[str, Array], int, Decision | None], Plan]
@@ -31,35 +35,52 @@ Compile = Callable[[ModuleOp, dict[str, Array], int, Decision | None], Plan]
 GENERATED, UNFUSED = "generated kernels", "no fusion"
 
 
-def fastest_offer(
-    tuner: Tuner,
-    compile: Compile,
-    opt_level: int,
-    offers: Sequence[Choice],
-    segment: Segment,
-    excerpt: Excerpt,
-) -> Choice | None:
-    """The generated kernels come first, since theirs is the result that others must give."""
-    name, alone = offers[0].name, _Alone(segment, excerpt)
-    labels = {f"{name} #{n}" if len(offers) > 1 else name: x for n, x in enumerate(offers, 1)}
+class Timing:
+    def __init__(self, machine: Machine, compile: Compile) -> None:
+        self._machine, self._compile = machine, compile
+        self._faulty: set[str] = set()
+        """Operations that have failed a check, and so get no segment without one."""
 
-    def plan(level: int, choice: Choice | None) -> Plan:
-        return compile(*alone.model(choice), level, choice and Decision(choice, excerpt))
+    @contextmanager
+    def chooser(self, module: ModuleOp, compilation: Compilation) -> Generator[Choose]:
+        """The tuner starts at the first match, if there is one."""
+        tuning = self._machine.options.tune
+        assert tuning is not None
+        with ExitStack() as stack:
 
-    candidates = {
-        GENERATED: partial(plan, opt_level, None),
-        **{label: partial(plan, opt_level, choice) for label, choice in labels.items()},
-        UNFUSED: partial(plan, 0, None),
-    }
-    key = "\n".join([alone.text(), _source(name), *map(_identity, offers)])
-    title = f"{name} {segment.outputs[-1]}"
-    dims = [dim.name for dim in alone.dims]
-    standing = tuner.contest(key, title, candidates, Agreement(alone.tolerance), dims)
-    for label in labels.keys() & standing.faults.keys():
-        warnings.warn(f"tuning dropped {label}: {standing.faults[label]}", stacklevel=2)
-    if standing.winner == GENERATED and standing.waiting >= len(candidates) - 1:
-        return offers[0]
-    return labels.get(standing.winner)
+            @cache
+            def tuner() -> Tuner:
+                GraphToNest().apply(Compilation(compilation.target), nests := module.clone())
+                samples = samples_for(nests, tuning.sizes, compilation.target)
+                return stack.enter_context(Tuner(self._machine, tuning, samples))
+
+            yield lambda *match: self._fastest(tuner(), *match)
+
+    def _fastest(
+        self, tuner: Tuner, offers: Sequence[Choice], segment: Segment, excerpt: Excerpt
+    ) -> Choice | None:
+        """The generated kernels come first, since theirs is the result that others must give."""
+        name, alone = offers[0].name, _Alone(segment, excerpt)
+        labels = {f"{name} #{n}" if len(offers) > 1 else name: x for n, x in enumerate(offers, 1)}
+
+        def plan(choice: Choice | None, level: int = self._machine.options.opt_level) -> Plan:
+            return self._compile(*alone.model(choice), level, choice and Decision(choice, excerpt))
+
+        candidates = {
+            GENERATED: partial(plan, None),
+            **{label: partial(plan, choice) for label, choice in labels.items()},
+            UNFUSED: partial(plan, None, 0),
+        }
+        key = "\n".join([alone.text(), _source(name), *map(_identity, offers)])
+        title, dims = f"{name} {segment.outputs[-1]}", [dim.name for dim in alone.dims]
+        tuner.fastest(key, title, candidates, Agreement(alone.tolerance), dims)
+        standing = tuner.standing(key)
+        for label in labels.keys() & standing.faults.keys():
+            warnings.warn(f"tuning dropped {label}: {standing.faults[label]}", stacklevel=2)
+            self._faulty.add(name)
+        if standing.waiting == len(candidates) - 1 and name not in self._faulty:
+            return offers[0]
+        return labels.get(standing.winner)
 
 
 def _identity(choice: Choice) -> str:

@@ -40,6 +40,10 @@ class Library:
     link_command: str
     """Makes the shared library from the static one."""
 
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.header, self.weights, self.static, self.shared) if path]
+
 
 def export(plan: Plan, directory: str | os.PathLike[str], name: str | None = None) -> Library:
     """Writes a header, the weights, a static library and, if a linker is at hand, a shared one."""
@@ -103,7 +107,7 @@ def _launches(plan: Plan) -> list[Launch]:
         if not isinstance(step, Launch):
             raise FusecError(
                 f"cannot export '{plan.name}': its step '{plan.kernels[position].name}' "
-                "is not native code, and a library runs without Python"
+                "runs Python, and a library has none; give that operation a kernel and no `run`"
             )
         launches.append(step)
     return launches

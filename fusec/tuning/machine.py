@@ -1,7 +1,7 @@
 """The chip that candidates run on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
@@ -19,6 +19,8 @@ class Machine:
     name: str
     identity: tuple[str, ...]
     """Everything about it, and about how code is made for it, that a measurement depends on."""
+    spent: list[float] = field(default_factory=list[float])
+    """The seconds of one compilation's budget that each earlier tuner took."""
 
     @staticmethod
     def of(options: Options) -> "Machine":

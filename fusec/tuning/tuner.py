@@ -54,6 +54,7 @@ class Tuner:
         elif error is None:
             where = self._machine.name
             lines += summary(standings, where, self._samples, self._timed, self._elapsed)
+        self._machine.spent.append(self._elapsed)
         for line in lines if self._tuning.verbose else ():
             print(line, file=sys.stderr)
 
@@ -89,7 +90,7 @@ class Tuner:
         standing = contest.standing = Standing(title, first)
         for label in challengers:
             pair = standing.winner, label
-            if pair not in contest.verdicts and self._elapsed < self._tuning.seconds:
+            if pair not in contest.verdicts and self._spent < self._tuning.seconds:
                 self._bar.show(title, self._share_done)
                 self._timed += bool(contest.hold(pair, candidates).speedups)
                 self._tidy(contest)
@@ -104,14 +105,21 @@ class Tuner:
                     standing.winner, standing.speedups = label, [a * b for a, b in factors]
         return standing.winner
 
+    def standing(self, key: str) -> Standing:
+        return self._contests[key].standing
+
     @property
     def _elapsed(self) -> float:
         return perf_counter() - self._start
 
     @property
+    def _spent(self) -> float:
+        return self._elapsed + sum(self._machine.spent)
+
+    @property
     def _share_done(self) -> float:
         done = sum(len(contest.verdicts) for contest in self._contests.values())
-        return max(self._elapsed / self._tuning.seconds, done / max(self.expected, done + 1))
+        return max(self._spent / self._tuning.seconds, done / max(self.expected, done + 1))
 
     def _tidy(self, latest: "_Contest") -> None:
         if sum(contest.bytes for contest in self._contests.values()) > MOST_KEPT_BYTES:

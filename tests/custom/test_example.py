@@ -2,6 +2,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from xdsl.parser import Parser
 
@@ -46,3 +47,10 @@ def test_every_step_with_users_operations_prints_and_parses(options):
 
     pipeline.compile_plan(fusec.parse(example["MODEL"]), options, observe)
     assert {"graph.fused", "kernel.foreign", "kernel.python"} <= names
+
+
+def test_the_first_example_of_the_manual():
+    page = (Path(EXAMPLE).parents[1] / "docs/custom.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    x = np.arange(-999, 999, dtype=np.float32).reshape(2, 999)
+    assert names["exe"](x).tolist() == [500, 499]

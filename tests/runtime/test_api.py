@@ -28,7 +28,8 @@ def modules_after(statement):
 
 
 def test_only_the_public_names_are_exported():
-    names = ["Executable", "FusecError", "FusedKernel", "Tuning", "compile", "load", "parse"]
+    names = ["Executable", "FusecError", "FusedKernel", "FusedOperation", "Kernel", "Tuning"]
+    names += ["compile", "export", "load", "parse", "register", "unregister"]
     assert sorted(fusec.__all__) == dir(fusec) == names
     assert [getattr(fusec, name).__name__ for name in names] == names
     assert not hasattr(fusec, "Plan")
