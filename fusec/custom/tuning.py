@@ -54,7 +54,7 @@ class Timing:
                 samples = samples_for(nests, tuning.sizes, compilation.target)
                 return stack.enter_context(Tuner(self._machine, tuning, samples))
 
-            yield lambda *match: self._fastest(tuner(), *match)
+            yield lambda offers, segment, excerpt: self._fastest(tuner(), offers, segment, excerpt)
 
     def _fastest(
         self, tuner: Tuner, offers: Sequence[Choice], segment: Segment, excerpt: Excerpt

@@ -128,7 +128,10 @@ def test_plans_that_cannot_be_exported(tmp_path):
     kernels = plan.kernels[0], replace(plan.kernels[1], name="my_norm")
     for changes, message in [
         ({"platform": "opencl"}, "cannot export for opencl"),
-        ({"launches": (plan.launches[0], object()), "kernels": kernels}, "step 'my_norm' runs Python"),
+        (
+            {"launches": (plan.launches[0], object()), "kernels": kernels},
+            "step 'my_norm' runs Python",
+        ),
         ({"code": replace(plan.code, triple="arm64-apple-darwin")}, "libraries are for Linux"),
         ({"code": replace(plan.code, triple="riscv64-unknown-linux-gnu")}, "only for aarch64"),
         ({"code": replace(plan.code, features=("amx-tile",))}, "needs amx-tile"),
