@@ -11,10 +11,13 @@ import click
 import numpy as np
 
 import fusec
+from benchmarks.gpu.row import Row as GpuRow
+from benchmarks.gpu.rows import ROWS as GPU_ROWS
 from benchmarks.row import Row
 from benchmarks.rows import ROWS
 from fusec.comparing import compare
 from fusec.options import Tuning
+from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.targets import TARGETS
 
 ROUND_SECONDS = 0.1
@@ -32,9 +35,12 @@ def one_round(executable: fusec.Executable, inputs: Sequence[object]) -> tuple[f
     return median(times), min(times)
 
 
-def race(row: Row, build: Callable[..., fusec.Executable], seconds: float, rounds: int) -> str:
+def race(
+    row: Row | GpuRow, build: Callable[..., fusec.Executable], seconds: float, rounds: int
+) -> str:
     inputs, weights = row.inputs(), row.weights()
-    build = partial(build, fusec.parse(row.in_fg()), weights=weights)
+    source = row.source() if isinstance(row, GpuRow) else row.in_fg()
+    build = partial(build, fusec.parse(source), weights=weights)
     untuned = build()
     sizes = {
         name: size
@@ -63,7 +69,7 @@ def race(row: Row, build: Callable[..., fusec.Executable], seconds: float, round
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(ROWS)), metavar="[ROW]...")
+@click.argument("names", nargs=-1, metavar="[ROW]...")
 @click.option("-t", "--target", type=click.Choice(list(TARGETS)), default="cpu")
 @click.option("--threads", type=click.IntRange(min=1))
 @click.option("--seconds", type=click.FloatRange(min=0), default=60, help="The budget for a row.")
@@ -78,11 +84,14 @@ def main(
     cached: bool,
 ) -> None:
     """Tunes each row for its own sizes, and times it against the untuned one, in turns."""
+    rows = GPU_ROWS if target in PLATFORMS else ROWS
+    if not rows.keys() >= set(names):
+        raise click.UsageError(f"the rows for {target} are: {', '.join(rows)}")
     build = partial(fusec.compile, target=target, threads=threads)
     with tempfile.TemporaryDirectory() as folder:
         if not cached:
             os.environ["FUSEC_CACHE_DIR"] = folder
-        lines = [race(ROWS[name], build, seconds, rounds) for name in names or ROWS]
+        lines = [race(rows[name], build, seconds, rounds) for name in names or rows]
     click.echo(
         "| Row | Shape | Untuned, ms | Tuned, ms | Speedup | Quartiles | Best calls | Took, s |"
     )
