@@ -1,6 +1,6 @@
 """Two fused operations of your own, each with an algorithm that no fusion would find.
 
-    python examples/custom_fusion.py [--target opencl]
+    python examples/custom_fusion.py [--target opencl] [--tune]
 
 `Histogram` brings a kernel for each platform, and `Median` is Python. See docs/custom.md.
 """
@@ -126,7 +126,8 @@ def main():
     generated = fusec.compile(fusec.parse(MODEL), options.target)
     fusec.register(Histogram)
     fusec.register(Median)
-    custom = fusec.compile(fusec.parse(MODEL), options.target, tune=options.tune)
+    tuning = fusec.Tuning(sizes={"batch": 2, "length": 224 * 224}, verbose=True)
+    custom = fusec.compile(fusec.parse(MODEL), options.target, tune=options.tune and tuning)
     for kernel in custom.kernels:
         print(f"{kernel.name}: {', '.join(operation.name for operation in kernel.operations)}")
 

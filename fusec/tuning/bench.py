@@ -73,6 +73,8 @@ class Bench:
     def check(self, runner: Runner) -> None:
         for name, actual in self._results(runner).items():
             expected = self._expected[name]
+            if np.array_equal(actual, expected):  # as most are, and it is far quicker to tell
+                continue
             # A mask's huge values would excuse any error in the others.
             is_huge = np.abs(expected.astype(np.float64)) > HUGE
             for part in (~is_huge, is_huge) if is_huge.any() else (...,):
@@ -136,4 +138,4 @@ def _poison(shape: Shape, dtype: DType) -> Array:
 
 
 def _finite_share(array: Array) -> float:
-    return float(np.isfinite(array.astype(np.float64)).mean()) if array.size else 1.0
+    return float(np.count_nonzero(np.isfinite(array)) / array.size) if array.size else 1.0

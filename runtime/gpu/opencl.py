@@ -164,8 +164,7 @@ class OpenCLDevice(Device):
             log = "\n".join(log.strip().splitlines()[:_LOG_LINES])
             raise FusecError(
                 f"the OpenCL driver cannot build the kernels for {self} ({error}):\n{log}\n"
-                "unless that names a fused operation of yours, update the driver or choose another "
-                "device; `--emit source` prints the text"
+                "update the driver or choose another device; `--emit source` prints the text"
             ) from None
         if self.caches_binaries:
             disk_cache.store("opencl", key, self.binary(program))

@@ -10,7 +10,7 @@ from fusec.errors import FusecError
 from fusec.runtime.gpu.arrays import Allocation, GpuArray, Recycler, require_memory, with_headroom
 from fusec.runtime.gpu.call import Call
 from fusec.runtime.gpu.context import GpuContext
-from fusec.runtime.gpu.device import Device, Grid, OutOfMemory
+from fusec.runtime.gpu.device import Device, Grid, Handle, OutOfMemory
 from fusec.runtime.gpu.kernels import Kernels
 from fusec.runtime.gpu.parameters import Parameters
 from fusec.runtime.memory import describe_bytes
@@ -106,13 +106,24 @@ class Program:
         if not any(call.groups.values()):
             return []
         if call.is_wide not in self._kernels:
-            built = self.device.build(self._text, call.is_wide)
+            built = self._build(call.is_wide)
             weights = [weight.allocation for weight in self.weights]
             self._kernels[call.is_wide] = Kernels(
                 self.device, built, self._dispatches, self._parameters, weights, self._status
             )
         self._grow_arena(call.banks)
         return self._kernels[call.is_wide].bind(call, self._banks, [x.allocation for x in tensors])
+
+    def _build(self, wide: bool) -> Handle:
+        """Not every driver's log tells whose text a line is."""
+        try:
+            return self.device.build(self._text, wide)
+        except FusecError as error:
+            users = {each.name for each in self.plan.kernels if each.pattern == "custom"}
+            if not users or isinstance(error, OutOfMemory):
+                raise
+            names = ", ".join(f"'{name}'" for name in sorted(users))
+            raise FusecError(f"check the source of your operation {names}: {error}") from None
 
     def _grow_arena(self, needed: Sequence[int]) -> None:
         device = self.device

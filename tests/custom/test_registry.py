@@ -140,7 +140,7 @@ def test_the_command_line_sees_an_installed_package(tmp_path):
         info.mkdir(exist_ok=True)
         (info / "METADATA").write_text("Name: plugin\nVersion: 1.0\n")
         (info / "entry_points.txt").write_text(f"[fusec.operations]\n{entries}\n")
-        path = os.pathsep.join(map(str, (tmp_path, ROOT, ROOT / "examples")))
+        path = os.pathsep.join(map(str, (tmp_path, ROOT / "examples", *sys.path)))
         run = [sys.executable, "-m", "fusec", *arguments]
         result = subprocess.run(
             run, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True

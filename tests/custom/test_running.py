@@ -196,7 +196,7 @@ def test_a_bad_kernel_names_the_operation(target, kernel, message):
 def test_the_driver_checks_the_types_of_a_kernel():
     operation("fn f(x, y) { return 2 * x + y }", kernel=lambda _, s: axpy_kernel(s, 2))
     executable = compiled("x: i32[n]", "return 2 * x + x", target="opencl")
-    with pytest.raises(FusecError, match=r"test.operation:\d+.*conflicting types"):
+    with pytest.raises(FusecError, match=r"(?s)your operation 'test.operation'.*conflicting types"):
         executable(np.ones(2, np.int32))
 
 
