@@ -115,9 +115,9 @@ def _is_written_over(state: _State, contents: mmap.mmap) -> bool:
     now = _stamp(Path(state.places[0]))
     if now == state.stamp:
         return False
-    if now and now.inode == state.stamp.inode and now.written != state.stamp.written:
-        return True
-    return state.digest is not None and sha256(contents).digest() != state.digest
+    if state.digest is not None:
+        return sha256(contents).digest() != state.digest
+    return now is not None and now.inode == state.stamp.inode and now.written != state.stamp.written
 
 
 def _state(path: Path, hashed: bool) -> _State:

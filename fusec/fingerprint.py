@@ -1,5 +1,6 @@
 """Tells one state of fusec's own code from another, for the keys of caches."""
 
+import os
 import time
 from functools import cache
 from hashlib import sha256
@@ -14,6 +15,8 @@ _IMPORTED_NS = time.time_ns()
 @cache
 def fingerprint() -> str:
     """Of the contents, since a checkout changes while its version number stays."""
+    if not _has_sources():
+        return os.urandom(32).hex()  # Nothing tells it from another release, so it matches none.
     digest = sha256()
     for name, path in sorted(_files().items()):
         digest.update(bytes(name) + sha256(path.read_bytes()).digest())
@@ -23,9 +26,15 @@ def fingerprint() -> str:
 def is_of_running_code() -> bool:
     """Not after an edit or an upgrade under this process, which may then run a mixture."""
     try:
-        return all(path.stat().st_ctime_ns < _IMPORTED_NS for path in _files().values())
+        changes = [path.stat().st_ctime_ns for path in _files().values()]
     except OSError:
         return False
+    return _has_sources() and max(changes) < _IMPORTED_NS
+
+
+def _has_sources() -> bool:
+    """Not in a zip file, or as bytecode alone."""
+    return Path(__file__) in _files().values()
 
 
 @cache

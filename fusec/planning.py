@@ -200,8 +200,9 @@ def _python_step(
         for *started, end in parts
     )
     state, names = bytes.fromhex(op.state.data), _names(op, formulas)
+    count = len(origins(op.location))
     return PythonStep(
-        operation=registry.restored(op.operation.data, platform, state, len(fallbacks), names),
+        operation=registry.restored(op.operation.data, platform, state, count, names),
         buffers=tuple(buffers[value] for value in op.buffers),
         tensors=tuple(formulas.argument(value.name_hint or "", value) for value in op.buffers),
         buffer_bytes=tuple(formulas.of(tensor_of(value).bytes) for value in op.buffers),

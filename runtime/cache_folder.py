@@ -1,7 +1,9 @@
 """The cache's folder: which files are its entries, how they get there, and which make room."""
 
 import fcntl
+import grp
 import os
+import pwd
 import re
 import stat
 import time
@@ -23,6 +25,8 @@ _DEAREST = "tuning"
 _SUFFIX = ".fusec"
 _ENTRY = re.compile(rf"(?:(?P<title>.+)-)?[0-9a-f]{{64}}{re.escape(_SUFFIX)}")
 """The folder may also hold a user's own files."""
+_BARE_BINARY = re.compile("opencl/[0-9a-f]{64}")
+"""As earlier releases named them. They are not read, but they count, and are deleted."""
 _BLOCK = 4096
 """What even the smallest file takes of a disk."""
 _REFILL = 0.9
@@ -63,7 +67,7 @@ class CacheFolder:
                 status = path.stat()
                 if status.st_uid not in (0, os.geteuid()):
                     problem = f"{path} belongs to another user;"
-                elif status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and path.is_dir():
+                elif path.is_dir() and _lets_others_write(status):
                     problem = f"others can write to {path}; run `chmod go-w` on it, or"
                 else:
                     continue
@@ -73,11 +77,12 @@ class CacheFolder:
     def entries(self) -> Iterator[Entry]:
         for section in SECTIONS:
             for path in _files_in(self.root / section):
-                if match := _ENTRY.fullmatch(path.name):
+                match = _ENTRY.fullmatch(path.name)
+                if match or _BARE_BINARY.fullmatch(f"{section}/{path.name}"):
                     with suppress(FileNotFoundError):
-                        status = path.lstat()
+                        status, title = path.lstat(), match["title"] if match else None
                         size = _on_disk(status.st_size)
-                        yield Entry(path, section, match["title"], size, status.st_mtime_ns)
+                        yield Entry(path, section, title, size, status.st_mtime_ns)
 
     @contextmanager
     def draft(self) -> Generator[Path]:
@@ -131,6 +136,17 @@ class CacheFolder:
 def mark_used(path: Path) -> None:
     now = time.time_ns()  # finer than the file system's own clock
     os.utime(path, ns=(now, now))
+
+
+def _lets_others_write(status: os.stat_result) -> bool:
+    """Many systems give each user a group of their own, and a umask that lets it write."""
+    if status.st_mode & stat.S_IWGRP and not status.st_mode & stat.S_IWOTH:
+        with suppress(KeyError):
+            user, group = pwd.getpwuid(status.st_uid), grp.getgrgid(status.st_gid)
+            names = {group.gr_name, *group.gr_mem}
+            # Some platforms put every container's user in the group 0.
+            return not group.gr_gid or user.pw_gid != group.gr_gid or names != {user.pw_name}
+    return bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
 
 
 def _on_disk(size: int) -> int:

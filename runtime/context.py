@@ -56,7 +56,8 @@ class StepContext(Context):
         self._launch(kernel)
 
     def _fallback(self, position: object) -> Unfused:
-        fallbacks = self._step.fallbacks
+        if not (fallbacks := self._step.fallbacks):
+            raise FusecError("it was compiled with `has_fallbacks = False`")
         if not (isinstance(position, Integral) and 0 <= int(position) < len(fallbacks)):
             names = ", ".join(each.name for each in fallbacks)
             raise FusecError(f"there is no source operation {position!r} among: {names}")

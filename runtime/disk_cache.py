@@ -19,11 +19,14 @@ _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]+)?) ?(?:([KMGT])(?:i?B)?|B?)", re.AS
 
 def folder() -> Path:
     if chosen := os.environ.get("FUSEC_CACHE_DIR"):
-        return Path(chosen)
+        return Path(os.path.expanduser(chosen))
 
     from platformdirs import user_cache_path
 
-    return user_cache_path("fusec", appauthor=False)
+    try:
+        return user_cache_path("fusec", appauthor=False)
+    except RuntimeError:
+        raise FusecError("there is no home directory for a cache; set FUSEC_CACHE_DIR") from None
 
 
 def bound() -> int:
@@ -41,9 +44,12 @@ def warn(message: str) -> None:
 
 
 def opened(report: Callable[[str], None] = warn) -> CacheFolder | None:
-    """None where the cache is off, or cannot be trusted."""
-    cache = CacheFolder(folder(), bound())
-    if not cache.bound:
+    """None where the cache is off, has no place, or cannot be trusted."""
+    if not (most := bound()):
+        return None
+    try:
+        cache = CacheFolder(folder(), most)
+    except FusecError:
         return None
     if reason := cache.distrust():
         report(reason)

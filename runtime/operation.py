@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -92,6 +92,8 @@ class FusedOperation:
     """`.fg` text, whose last `fn` is what it replaces."""
     example: ClassVar[str | None] = None
     """Parameters that the pattern accepts, such as "x: f32[4, 8], keep: bool[8]"."""
+    has_fallbacks: ClassVar[bool] = True
+    """False spares compiling them, and the memory for what they pass to one another."""
 
     # fusec sets these two on each instance in a plan.
     num_ops_fused: int = 0
@@ -112,7 +114,9 @@ class FusedOperation:
 
     def to_state(self) -> object:
         """Anything that CBOR holds."""
-        return {key: value for key, value in vars(self).items() if key not in _PLACEMENT}
+        state = object.__getstate__(self)  # a pair, where the class has slots
+        slots = cast(dict[str, object], state[1]) if isinstance(state, tuple) else {}
+        return {key: each for key, each in (vars(self) | slots).items() if key not in _PLACEMENT}
 
     @classmethod
     def from_state(cls, device: str, state: Any) -> Self:

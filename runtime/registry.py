@@ -1,15 +1,12 @@
-"""Every kind of fused operation by its name, and their states as CBOR."""
+"""Every kind of fused operation by its name."""
 
 from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from io import BytesIO
-from typing import Any, TypeVar, cast
-
-import cbor2
-import numpy as np
+from typing import Any, TypeVar
 
 from fusec.errors import FusecError
+from fusec.runtime import states
 from fusec.runtime.operation import FusedOperation
 from fusec.runtime.plan import Dispatch, Launch
 
@@ -111,13 +108,8 @@ def blaming(name: str, problem: str) -> Generator[None]:
 
 
 def encoded_state(operation: FusedOperation) -> bytes:
-    def plain(encoder: cbor2.CBOREncoder, value: object) -> None:
-        if not isinstance(value, np.generic):
-            raise FusecError(f"CBOR cannot hold a value of type {type(value).__name__}")
-        encoder.encode(cast(Any, value).item())
-
     with blaming(operation.name, "cannot save its state"):
-        return cbor2.dumps(operation.to_state(), default=plain)
+        return states.encode(operation.to_state())
 
 
 def restored(
@@ -127,9 +119,7 @@ def restored(
     kind = find(name)
     with blaming(name, "cannot restore its state"):
         if isinstance(state, bytes):
-            state = cbor2.load(stream := BytesIO(encoded := state))
-            if stream.tell() != len(encoded):
-                raise FusecError("bytes follow its end")
+            state = states.decode(state)
         operation = kind.from_state(device, state)
         if not isinstance(operation, kind):
             raise FusecError(f"from_state returned {type(operation).__name__}")

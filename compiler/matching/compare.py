@@ -4,7 +4,7 @@ The pattern's graph cannot be built until its arguments are known. So its sketch
 arguments, and then the graph for their types has to agree exactly.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -29,18 +29,27 @@ _Pairs = dict[SSAValue, SSAValue]
 class Match(NamedTuple):
     arguments: list[SSAValue]
     results: list[SSAValue]
+    order: list[SSAValue]
+    """The values between them, as the pattern orders them."""
 
 
 def matches(pattern: Pattern, end: SSAValue, weights: Mapping[str, Array]) -> Iterator[Match]:
     sketch = pattern.sketch
     for proposal in _Proposer(sketch).propose(sketch.root, end):
-        choices = (proposal.get(parameter, ()) for parameter in sketch.parameters)
-        for arguments in islice(product(*choices), MOST_PROPOSALS):
+        for arguments in _combinations([proposal.get(each, []) for each in sketch.parameters]):
             instance = pattern.instance(tuple(map(tensor_of, arguments)))
             if instance and (
                 pairs := _Exact(instance, arguments, weights).pair(instance.root, end)
             ):
-                yield Match(list(arguments), [pairs[result] for result in instance.results])
+                results = [pairs[result] for result in instance.results]
+                order = [pairs[value] for value in instance.values if value in pairs]
+                yield Match(list(arguments), results, list(dict.fromkeys(order)))
+
+
+def _combinations(chains: Sequence[list[SSAValue]]) -> Iterable[tuple[SSAValue, ...]]:
+    """A tensor before its broadcast or cast, which spares a kernel if the pattern does the same."""
+    ways = product(*map(reversed, chains)), product(*chains)
+    return dict.fromkeys(each for way in ways for each in islice(way, MOST_PROPOSALS))
 
 
 def _operand_orders(op: Operation) -> list[Sequence[SSAValue]]:

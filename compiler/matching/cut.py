@@ -15,7 +15,7 @@ from fusec.dtypes import Array
 
 
 class SourceStep(NamedTuple):
-    """The operations that one call or one ONNX node became. Constants belong to none."""
+    """The operations that one call, its repeats or one ONNX node became, without constants."""
 
     origin: Origin
     ops: list[Operation]
@@ -31,7 +31,7 @@ class Excerpt(NamedTuple):
 
     @property
     def location(self) -> LocationAttr:
-        """One entry for each step, also where a loop repeats it."""
+        """One entry for each step, also where two have one origin."""
         return FusedLoc(ArrayAttr(step.origin.location for step in self.steps), NoneAttr())
 
 
@@ -42,12 +42,14 @@ class Cut(NamedTuple):
     """Its replacement goes before this."""
 
     def excerpt(self, weights: Mapping[str, Array]) -> Excerpt:
-        arguments, results = self.match
+        """In the pattern's order, so that no step's number depends on how the model was written."""
+        arguments, results, order = self.match
+        owned = {op.results[0]: op for op in self.ops}
         body = Block(arg_types=[argument.type for argument in arguments])
         copies: dict[SSAValue, SSAValue] = dict(zip(arguments, body.args, strict=True))
         for original, copy in copies.items():
             copy.name_hint = original.name_hint
-        ops = copy_into(body, self.ops, copies)
+        ops = copy_into(body, (owned[value] for value in order if value in owned), copies)
         varying = varying_among(ops, body.args)
         steps = groupby((op for op in ops if op.results[0] in varying), _origin)
         return Excerpt(
@@ -93,7 +95,7 @@ class Cutter:
 
     def _cut(self, match: Match) -> Cut | None:
         """None where the model needs something from the middle of the match, or could fold it."""
-        arguments, results = match
+        arguments, results, _ = match
         if self._from_inputs.isdisjoint(arguments):
             return None
         ops = sorted(upstream_of(results, arguments), key=self._times.__getitem__)

@@ -34,6 +34,8 @@ class Instance(NamedTuple):
     results: Sequence[SSAValue]
     root: SSAValue
     """The result that the others lead to."""
+    values: Sequence[SSAValue]
+    """What its operations give, in order."""
     varying: set[SSAValue]
     """The values that depend on a parameter."""
     weights: dict[str, Array]
@@ -76,8 +78,6 @@ class Pattern:
                 return self._built([Tensor(DType.F32, (_PROBE_EXTENT,) * rank)] * len(self._names))
             except FusecError as error:
                 errors.append(error)
-        if len(set(map(str, errors))) == 1:
-            raise errors[0]
         advice = 'if it needs other arguments, give them: example = "x: f32[4, 8], keep: bool[8]"'
         raise FusecError(f"{errors[0]}\n{advice}")
 
@@ -101,7 +101,8 @@ class Pattern:
         model = model_of(module)
         results = list(outputs_of(model).values())
         root, varying = _root(name, results, model.args), varying_among(model.body.ops, model.args)
-        return Instance(model.args, results, root, varying, builder.weights)
+        defined = [value for op in model.body.ops for value in op.results]
+        return Instance(model.args, results, root, defined, varying, builder.weights)
 
 
 def _root(name: str, results: Sequence[SSAValue], parameters: Sequence[SSAValue]) -> SSAValue:

@@ -1,7 +1,6 @@
 """`fusec export`. For an `.fgx` file, it does not import the compiler."""
 
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -9,7 +8,6 @@ import click
 from fusec import exporting
 from fusec.cli import console, running
 from fusec.cli.options import Job
-from fusec.exporting.names import library_name
 from fusec.runtime.memory import describe_bytes
 from fusec.runtime.plan import Plan
 
@@ -18,8 +16,6 @@ def write_library(job: Job, directory: Path, name: str | None) -> None:
     start = time.perf_counter()
     exporting.check_request(job.target or "cpu", directory, name)
     plan = _compiled_plan(job) if job.is_compiled else _new_plan(job)
-    _spare_sources(job, exporting.files(directory, library_name(plan, name)))
-
     library = exporting.export(plan, directory, name)
     for path in library.paths:
         click.echo(f"wrote {path} ({describe_bytes(path.stat().st_size)})")
@@ -47,15 +43,3 @@ def _compiled_plan(job: Job) -> Plan:
         if value:
             raise click.UsageError(f"{job.model} is already compiled, so {option} cannot apply")
     return running.load_plan(job)
-
-
-def _spare_sources(job: Job, outputs: Iterable[Path]) -> None:
-    """Only the plan tells what the outputs are called, so `Compiler` cannot check them."""
-    sources: list[Path] = []
-    existing = [path for path in outputs if path.exists()]
-    if existing and not job.is_compiled:
-        from fusec.caching import Subject
-
-        sources += Subject.of(job.model, cached=False).files.paths
-    for path in existing:
-        job.check_output(path, sources)

@@ -11,6 +11,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from fusec.compiler.matching.cut import Excerpt
 from fusec.custom.fallbacks import Fallbacks
 from fusec.custom.matching import Customs
+from fusec.custom.segments import Choice
 from fusec.dialects.attributes import Size, tensor_of
 from fusec.dialects.graph import FusedOp, model_of
 from fusec.dialects.index import total
@@ -32,8 +33,8 @@ class LowerCustom(Pass):
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         ops = [op for op in model_of(module).body.ops if isinstance(op, FusedOp)]
         decisions = {op: self.customs.decisions[op.number.data] for op in ops}
-        in_python = [excerpt for choice, excerpt in decisions.values() if choice.runs_python]
-        fallbacks = Fallbacks(in_python, self.unfused, compilation)
+        excerpts = [excerpt for choice, excerpt in decisions.values() if choice.has_fallbacks]
+        fallbacks = Fallbacks(excerpts, self.unfused, compilation)
         fallbacks.move_kernels(module)
         kernels = _Kernels(module, compilation.target.is_gpu)
         for op, (choice, excerpt) in decisions.items():
@@ -42,7 +43,7 @@ class LowerCustom(Pass):
             results: list[SSAValue] = [each.result for each in outputs]
             step = choice.kernel and kernels.launch(op, results, choice.kernel, excerpt)
             if choice.runs_python:
-                step = _python_step(op, results, choice.state, step, excerpt, fallbacks)
+                step = _python_step(op, results, choice, step, excerpt, fallbacks)
             assert step is not None
             Rewriter.replace_op(op, step, results)
             statistics.nodes_modified += 1
@@ -101,7 +102,7 @@ class _Kernels:
 def _python_step(
     op: FusedOp,
     results: list[SSAValue],
-    state: bytes,
+    choice: Choice,
     own: LaunchOp | None,
     excerpt: Excerpt,
     fallbacks: Fallbacks,
@@ -109,11 +110,12 @@ def _python_step(
     edges = [*op.operands, *results]
     tensors = dict(zip([*excerpt.body.args, *excerpt.results], edges, strict=True))
     blocks = [Block([*([own] if own else []), ResultsOp.make(())])]
-    blocks += [fallbacks.block(step, tensors, op) for step in excerpt.steps]
+    if choice.has_fallbacks:
+        blocks += [fallbacks.block(step, tensors, op) for step in excerpt.steps]
     used = (value for block in blocks for each in block.ops for value in each.operands)
     inner = [value for value in dict.fromkeys(used) if value not in edges]
     step = PythonOp.make(
-        [*edges, *inner], reads=len(op.operands), state=state.hex(), **_summary(op, excerpt)
+        [*edges, *inner], reads=len(op.operands), state=choice.state.hex(), **_summary(op, excerpt)
     )
     for block in blocks:
         step.add_region(Region(block))

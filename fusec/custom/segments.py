@@ -56,12 +56,14 @@ class Choice(NamedTuple):
     state: bytes
     kernel: Kernel | None
     runs_python: bool
+    has_fallbacks: bool
 
 
 def segment_of(
     match: Match, excerpt: Excerpt, weights: Mapping[str, Array], platform: str
 ) -> Segment:
-    inputs, outputs = (tuple(Operand(value, weights) for value in side) for side in match)
+    sides = match.arguments, match.results
+    inputs, outputs = (tuple(Operand(value, weights) for value in side) for side in sides)
     return Segment(platform, inputs, outputs, tuple(step.origin.name for step in excerpt.steps))
 
 
@@ -79,7 +81,8 @@ def choices(kind: type[FusedOperation], segment: Segment, target: Target) -> lis
             kernel = _checked(offer.kernel(segment), target)
         if (runs_python := kind.run is not FusedOperation.run) or kernel:
             state = registry.encoded_state(offer) if runs_python else b""
-            found.append(Choice(kind.name, state, kernel, runs_python))
+            has_fallbacks = runs_python and kind.has_fallbacks
+            found.append(Choice(kind.name, state, kernel, runs_python, has_fallbacks))
     return found
 
 

@@ -1,10 +1,10 @@
 """Times a user's operation beside what the compiler would make of its segment."""
 
-import inspect
 import warnings
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from hashlib import sha256
 from io import StringIO
 
 from xdsl.dialects.builtin import ModuleOp
@@ -21,7 +21,6 @@ from fusec.dialects.graph import FusedOp, TensorOp, WeightOp, make_model
 from fusec.dialects.index import Dim, symbols
 from fusec.dialects.passes import Compilation
 from fusec.dtypes import Array, DType
-from fusec.runtime import registry
 from fusec.runtime.operation import Segment
 from fusec.runtime.plan import Plan
 from fusec.tuning.bench import Agreement
@@ -71,9 +70,10 @@ class Timing:
             **{label: partial(plan, choice) for label, choice in labels.items()},
             UNFUSED: partial(plan, None, 0),
         }
-        key = "\n".join([alone.text(), _source(name), *map(_identity, offers)])
+        key = "\n".join([alone.text(), *map(_identity, offers)])
         title, dims = f"{name} {segment.outputs[-1]}", [dim.name for dim in alone.dims]
-        tuner.fastest(key, title, candidates, Agreement(alone.tolerance), dims)
+        is_stored = not any(each.runs_python for each in offers)  # No key can cover Python.
+        tuner.fastest(key, title, candidates, Agreement(alone.tolerance), dims, is_stored)
         standing = tuner.standing(key)
         for label in labels.keys() & standing.faults.keys():
             warnings.warn(f"tuning dropped {label}: {standing.faults[label]}", stacklevel=2)
@@ -85,12 +85,6 @@ class Timing:
 
 def _identity(choice: Choice) -> str:
     return repr((choice, choice.kernel and choice.kernel.source))
-
-
-def _source(name: str) -> str:
-    with suppress(OSError, TypeError):  # it was typed at a prompt
-        return inspect.getsource(registry.find(name).run)
-    return ""
 
 
 class _Alone:
@@ -129,7 +123,8 @@ class _Alone:
         return make_model("segment", block, inputs, outputs), weights
 
     def text(self) -> str:
-        """The same for equal segments, whatever their tensors are called."""
-        stream = StringIO()
-        Printer(stream).print_op(self.model(None)[0].clone(clone_name_hints=False))
+        """The same for equal segments with equal constants, whatever their tensors are called."""
+        stream, (module, weights) = StringIO(), self.model(None)
+        Printer(stream).print_op(module.clone(clone_name_hints=False))
+        stream.writelines(sha256(each.tobytes()).hexdigest() for each in weights.values())
         return stream.getvalue()

@@ -6,6 +6,7 @@ every model, the `.ll` files here and the runtime's pool, and `driver.py` adds t
 
 import os
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from fusec.errors import FusecError
 from fusec.exporting import driver, linking
 from fusec.exporting.header import header_text
 from fusec.exporting.names import check_name, library_name
-from fusec.exporting.weights import WeightsFile
+from fusec.exporting.weights import MAGIC, WeightsFile
 from fusec.runtime.files import as_path, replacing
 from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.plan import Launch, NativeCode, Plan
@@ -50,35 +51,54 @@ def export(plan: Plan, directory: str | os.PathLike[str], name: str | None = Non
     directory = as_path(directory, "the directory to export to")
     check_request(plan.platform, directory, name)
     name, code, launches = library_name(plan, name), native_code(plan), _launches(plan)
+    paths = _files(directory, name)
+    _spare_other_files(paths, name)
     weights = WeightsFile(plan, code)
     archive = linking.archive(driver.objects(plan, code, launches, weights, name))
     header = header_text(plan, code, name).encode()
     linker = linking.Linker.of(code.triple)
+    shared = linker.link(archive, paths.shared.name) if linker.is_expected else None
 
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FusecError(f"cannot create {directory}: {error.strerror}") from None
-    paths = files(directory, name)
     with replacing(paths.weights) as file:
         file.writelines(weights.parts)
-    for path, content in ((paths.header, header), (paths.static, archive)):
-        with replacing(path) as file:
-            file.write(content)
-    is_linked = linker.link(paths.static, paths.shared)
+    for path, content in (paths.header, header), (paths.static, archive), (paths.shared, shared):
+        if content is not None:
+            with replacing(path) as file:
+                file.write(content)
+        elif path.is_file():
+            path.unlink()  # `-l` would pick an earlier shared library over the static one.
     return Library(
         name=name,
         header=paths.header,
         weights=paths.weights,
         static=paths.static,
-        shared=paths.shared if is_linked else None,
+        shared=None if shared is None else paths.shared,
         link_command=shlex.join(linker.command(paths.static, paths.shared)),
     )
 
 
-def files(directory: Path, name: str) -> Files:
+def _files(directory: Path, name: str) -> Files:
     names = f"{name}.h", f"{name}.weights", f"lib{name}.a", f"lib{name}.so"
     return Files(*(directory / each for each in names))
+
+
+def _spare_other_files(paths: Files, name: str) -> None:
+    """A header or a model's external data may well have the name that an export wants."""
+    symbol = f"{name}_load_from_memory".encode()
+    marks = b"`fusec export` wrote it", MAGIC, symbol, symbol
+    for path, mark in zip(paths, marks, strict=True):
+        if not os.path.isfile(path):
+            continue
+        with suppress(OSError), path.open("rb") as file:
+            if (content := file.read(len(MAGIC) if mark == MAGIC else -1)) and mark not in content:
+                raise FusecError(
+                    f"cannot export over {path}, which no export wrote; "
+                    "choose another directory, or another name"
+                )
 
 
 def check_request(target: str, directory: Path, name: str | None) -> None:

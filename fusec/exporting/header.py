@@ -6,7 +6,7 @@ from importlib import resources
 from string import Template
 
 from fusec.dtypes import DType
-from fusec.exporting.names import members, printable
+from fusec.exporting.names import dim_members, members, printable
 from fusec.runtime.host import MAX_THREADS
 from fusec.runtime.plan import Argument, NativeCode, Plan
 
@@ -20,7 +20,7 @@ def most_axes(plan: Plan) -> int:
 
 def header_text(plan: Plan, code: NativeCode, name: str) -> str:
     template = resources.files("fusec.exporting").joinpath("model.h").read_text("utf-8")
-    dims = [f"int64_t {member};" for member in members(plan.dims, "dim")]
+    dims = [f"int64_t {member};" for member in dim_members(plan.dims)]
     return Template(template).substitute(
         name=name,
         NAME=name.upper(),

@@ -7,14 +7,12 @@ import struct
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from fusec.errors import FusecError
 from fusec.exporting import elf
 from fusec.runtime.cpu import jit
-from fusec.runtime.files import replacing
 
 _ARCHIVE_MAGIC = b"!<arch>\n"
 
@@ -71,25 +69,11 @@ class Linker:
             *("-Wl,-z,defs,--as-needed", "-lm", "-pthread"),
         ]
 
-    def link(self, static: Path, shared: Path) -> bool:
-        """Whether there is a shared library now. An earlier one never stays: `-l` would pick it."""
-        is_linked = False
-        try:
-            if self.is_expected:
-                content = self._linked(static, shared.name)
-                with replacing(shared) as file:
-                    file.write(content)
-                is_linked = True
-        finally:
-            if not is_linked:
-                with suppress(FileNotFoundError, IsADirectoryError):
-                    shared.unlink()
-        return is_linked
-
-    def _linked(self, static: Path, name: str) -> bytes:
+    def link(self, archive: bytes, name: str) -> bytes:
         with tempfile.TemporaryDirectory(prefix="fusec-") as folder:
-            draft = Path(folder, name)
+            static, draft = Path(folder, "static.a"), Path(folder, name)
             try:
+                static.write_bytes(archive)
                 command = self.command(static, draft)
                 result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
                 if result.returncode == 0:
@@ -99,8 +83,8 @@ class Linker:
             except OSError as error:
                 reason = f"{error.filename}: {error.strerror}"
         raise FusecError(
-            f"wrote {static}, its header and its weights, but `{shlex.join(self.program)}` "
-            f"cannot link the shared library; name another linker in CC\n{reason}"
+            f"`{shlex.join(self.program)}` cannot link the shared library, so nothing was written; "
+            f"name another linker in CC\n{reason}"
         )
 
 

@@ -22,11 +22,12 @@ _MACROS = "complex errno imaginary linux math_errhandling noreturn stderr stdin 
 _TYPES = "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t"
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS} {_TYPES}".split())
 
-# The library would hide the system's `libm.so` or `stdint.h`, say, or redefine `EXIT_SUCCESS`.
+# The library would hide the system's `libm.so` or `stdint.h`, say, or redefine `atomic_load`.
 _SYSTEM_NAMES = """
     c m dl rt pthread gcc gcc_s exit assert complex ctype errno features float limits locale math
-    memory sched signal stdbool stddef stdint stdio stdlib string strings threads time unistd
+    memory sched signal stdbool stddef stdint stdio stdlib string strings threads time unistd atomic
 """
+_OPERATORS = {"+": "plus", "-": "minus", "*": "times", "//": "over", "%": "mod"}
 
 
 def library_name(plan: Plan, name: str | None) -> str:
@@ -61,6 +62,12 @@ def members(names: Sequence[str], role: str) -> list[str]:
         chosen[position] = member
         taken.add(member)
     return [chosen[position] for position in range(len(names))]
+
+
+def dim_members(dims: Sequence[str]) -> list[str]:
+    """A dimension may stand for a formula, and `n_1` would not say that it is `n + 1`."""
+    spelled = [" ".join(_OPERATORS.get(word, word) for word in dim.split(" ")) for dim in dims]
+    return members(spelled, "dim")
 
 
 def printable(text: str) -> str:

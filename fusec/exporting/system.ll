@@ -5,11 +5,14 @@
 @message = internal thread_local global [2048 x i8] zeroinitializer
 
 @mode.read = private constant [4 x i8] c"rbe\00"
-@path.quota = private constant [36 x i8] c"/sys/fs/cgroup/cpu/cpu.cfs_quota_us\00"
-@path.period = private constant [37 x i8] c"/sys/fs/cgroup/cpu/cpu.cfs_period_us\00"
 @path.groups = private constant [18 x i8] c"/proc/self/cgroup\00"
 @format.limit = private constant [25 x i8] c"/sys/fs/cgroup%s/cpu.max\00"
-@format.group = private constant [13 x i8] c"0::%4095[^\0A]\00"
+@format.quota = private constant [38 x i8] c"/sys/fs/cgroup/cpu%s/cpu.cfs_quota_us\00"
+@format.period = private constant [39 x i8] c"/sys/fs/cgroup/cpu%s/cpu.cfs_period_us\00"
+@line.version_2 = private constant [13 x i8] c"0::%4095[^\0A]\00"
+@line.cpu = private constant [18 x i8] c"%*d:cpu:%4095[^\0A]\00"
+@line.cpu_first = private constant [26 x i8] c"%*d:cpu,cpuacct:%4095[^\0A]\00"
+@line.cpu_last = private constant [26 x i8] c"%*d:cpuacct,cpu:%4095[^\0A]\00"
 @format.pair = private constant [10 x i8] c"%lld %lld\00"
 
 declare i32 @snprintf(ptr, i64, ptr, ...)
@@ -75,13 +78,11 @@ exit:
 ; As many as the affinity mask and the control groups allow, as in runtime/host.py.
 define internal i64 @usable_cores() nounwind {
   %allowed = call i64 @cores_by_affinity()
-  %quota.pair = call { i64, i64 } @read_pair(ptr @path.quota)
-  %period.pair = call { i64, i64 } @read_pair(ptr @path.period)
-  %period = extractvalue { i64, i64 } %period.pair, 0
-  %limit = insertvalue { i64, i64 } %quota.pair, i64 %period, 1
-  %by_version_1 = call i64 @within(i64 %allowed, { i64, i64 } %limit)
-  %by_version_2 = call i64 @within_groups(i64 %by_version_1)
-  ret i64 %by_version_2
+  %first = call i64 @within_groups(i64 %allowed, ptr @line.version_2, ptr @limit_of_version_2)
+  %second = call i64 @within_groups(i64 %first, ptr @line.cpu, ptr @limit_of_version_1)
+  %third = call i64 @within_groups(i64 %second, ptr @line.cpu_first, ptr @limit_of_version_1)
+  %cores = call i64 @within_groups(i64 %third, ptr @line.cpu_last, ptr @limit_of_version_1)
+  ret i64 %cores
 }
 
 define internal i64 @cores_by_affinity() nounwind {
@@ -100,8 +101,8 @@ all:
   ret i64 %some
 }
 
-; Applies the limits of the process's control group, and of those around it.
-define internal i64 @within_groups(i64 %most) nounwind {
+; Applies the limits of the control group that a line of that format names, and of those around it.
+define internal i64 @within_groups(i64 %most, ptr %format, ptr %limit_of) nounwind {
 entry:
   %line = alloca [4096 x i8]
   %group = alloca [4096 x i8]
@@ -113,7 +114,7 @@ read:
   %at_end = icmp eq ptr %text, null
   br i1 %at_end, label %close, label %match
 match:
-  %matches = call i32 (ptr, ptr, ...) @sscanf(ptr %line, ptr @format.group, ptr %group)
+  %matches = call i32 (ptr, ptr, ...) @sscanf(ptr %line, ptr %format, ptr %group)
   %found = icmp eq i32 %matches, 1
   br i1 %found, label %close, label %read
 close:
@@ -121,8 +122,7 @@ close:
   br i1 %at_end, label %exit, label %apply
 apply:
   %cores = phi i64 [ %most, %close ], [ %fewer, %ascend ]
-  call i32 (ptr, i64, ptr, ...) @snprintf(ptr %line, i64 4096, ptr @format.limit, ptr %group)
-  %limit = call { i64, i64 } @read_pair(ptr %line)
+  %limit = call { i64, i64 } %limit_of(ptr %group)
   %fewer = call i64 @within(i64 %cores, { i64, i64 } %limit)
   %slash = call ptr @strrchr(ptr %group, i32 47)
   %at_root = icmp eq ptr %slash, null
@@ -133,6 +133,19 @@ ascend:
 exit:
   %result = phi i64 [ %most, %entry ], [ %most, %close ], [ %fewer, %apply ]
   ret i64 %result
+}
+
+define internal { i64, i64 } @limit_of_version_1(ptr %group) nounwind {
+  %quota.pair = call { i64, i64 } @read_pair(ptr @format.quota, ptr %group)
+  %period.pair = call { i64, i64 } @read_pair(ptr @format.period, ptr %group)
+  %period = extractvalue { i64, i64 } %period.pair, 0
+  %limit = insertvalue { i64, i64 } %quota.pair, i64 %period, 1
+  ret { i64, i64 } %limit
+}
+
+define internal { i64, i64 } @limit_of_version_2(ptr %group) nounwind {
+  %limit = call { i64, i64 } @read_pair(ptr @format.limit, ptr %group)
+  ret { i64, i64 } %limit
 }
 
 ; Applies a quota and its period. No limit reads "-1" in version 1, and "max" in version 2.
@@ -153,9 +166,11 @@ exit:
   ret i64 %cores
 }
 
-; The two numbers that a file starts with, and 0 for each that is not there.
-define internal { i64, i64 } @read_pair(ptr %path) nounwind {
+; The two numbers that a group's file starts with, and 0 for each that is not there.
+define internal { i64, i64 } @read_pair(ptr %format, ptr %group) nounwind {
 entry:
+  %path = alloca [4096 x i8]
+  call i32 (ptr, i64, ptr, ...) @snprintf(ptr %path, i64 4096, ptr %format, ptr %group)
   %first = alloca { i64, i64 }
   store { i64, i64 } zeroinitializer, ptr %first
   %file = call ptr @open_to_read(ptr %path)

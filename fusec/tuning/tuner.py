@@ -70,6 +70,7 @@ class Tuner:
         candidates: Candidates,
         agreement: Agreement,
         dims: Collection[str] | None = None,
+        is_stored: bool = True,
     ) -> str:
         """The label of the fastest candidate that agrees with the first.
 
@@ -81,11 +82,12 @@ class Tuner:
             title: Names the problem for people.
             candidates: Their plans take the same inputs, and give the same outputs.
             dims: The named dimensions that the plans use, if not all of the model's.
+            is_stored: False where the key holds only for this compilation.
         """
         if key not in self._contests:
             own = ({n: x[n] for n in x if dims is None or n in dims} for x in self._samples)
             samples = list({describe(sample): sample for sample in own}.values())
-            self._contests[key] = _Contest(self._machine, key, samples, agreement)
+            self._contests[key] = _Contest(self._machine, key, samples, agreement, is_stored)
         contest, (first, *challengers) = self._contests[key], candidates
         standing = contest.standing = Standing(title, first)
         for label in challengers:
@@ -131,11 +133,17 @@ class _Contest:
     """The candidates for one problem."""
 
     def __init__(
-        self, machine: Machine, key: str, samples: Sequence[Sample], agreement: Agreement
+        self,
+        machine: Machine,
+        key: str,
+        samples: Sequence[Sample],
+        agreement: Agreement,
+        is_stored: bool,
     ) -> None:
         self._machine, self._samples, self._agreement = machine, samples, agreement
         self._key = key, *map(describe, samples), *machine.identity, fingerprint()
-        stored = disk_cache.load(SECTION, self._key)
+        self._is_stored = is_stored
+        stored = disk_cache.load(SECTION, self._key) if is_stored else None
         self.verdicts: dict[tuple[str, str], Verdict] = {
             (champion, challenger): Verdict(*verdict)
             for champion, challenger, *verdict in (cbor2.loads(stored) if stored else ())
@@ -154,14 +162,15 @@ class _Contest:
         self._benches, self._plans = [], {}
 
     def hold(self, pair: tuple[str, str], candidates: Candidates) -> Verdict:
-        """Holds a duel, and stores its verdict at once."""
+        """Holds a duel, and stores its verdict at once. A fault may pass, so it is not stored."""
         try:
             verdict = self._duel(*pair, candidates)
         except Exception as error:  # Whatever is wrong with a candidate, the others can go on.
             verdict = Verdict(fault=_reason(error))
         self.verdicts[pair] = verdict
-        entries = [(*pair, *verdict) for pair, verdict in self.verdicts.items()]
-        disk_cache.store(SECTION, self._key, cbor2.dumps(entries))
+        if self._is_stored and not verdict.fault:
+            entries = [(*pair, *each) for pair, each in self.verdicts.items() if not each.fault]
+            disk_cache.store(SECTION, self._key, cbor2.dumps(entries))
         return verdict
 
     def _duel(self, champion: str, challenger: str, candidates: Candidates) -> Verdict:

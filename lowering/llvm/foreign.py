@@ -1,5 +1,6 @@
 """Links users' own LLVM IR into a model's."""
 
+import ctypes
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ def link(text: str, symbols: Mapping[Foreign, str], chip: Chip) -> str:
                     module.verify()
                     _keep_only_run(module, foreign.parameters, symbol)
                     _optimise(module, machine, vectors=chip.target.vector_bytes > 0)
+                    _require_defined(module, chip)
                     model.link_in(module, preserve=True)
             except (RuntimeError, FusecError) as error:
                 problem = f"has a bad kernel: {str(error).strip()}"
@@ -48,6 +50,16 @@ def _keep_only_run(module: Any, parameters: str, symbol: str) -> None:
         if not (each.is_declaration or each.name.startswith("llvm.")):
             each.linkage = "internal"
     run.name, run.linkage = symbol, "external"
+
+
+def _require_defined(module: Any, chip: Chip) -> None:
+    """Loading would tell neither the operation nor the name."""
+    if chip.triple == llvm.get_process_triple():
+        process = ctypes.CDLL(None)
+        for each in (*module.functions, *module.global_variables):
+            is_foreign = each.is_declaration and not each.name.startswith("llvm.")
+            if is_foreign and not hasattr(process, each.name):
+                raise FusecError(f"it uses @{each.name}, which the C library does not have")
 
 
 def _optimise(module: Any, machine: Any, vectors: bool) -> None:

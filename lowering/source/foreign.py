@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from fusec.errors import FusecError
 
-_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+_PROSE = re.compile(r"""//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
+"""Comments and literals."""
+_ENUMERATORS = re.compile(r"\benum\b[^{};()=]*\{([^{}]*)\}")
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
 _GROUP = re.compile(r"\([^(){}]*\)|\{[^(){}]*\}|\[[^][]*\]")
@@ -23,7 +25,7 @@ class Foreign(NamedTuple):
         return f"{self.prefix}run"
 
     def text(self) -> str:
-        code = _COMMENT.sub(" ", self.source)
+        code = _PROSE.sub(" ", self.source)
         names = _outermost_names(_DIRECTIVE.sub("", code))
         if "run" not in names:
             problem = "has a bad kernel: it must define a function `run`"
@@ -37,7 +39,7 @@ class Foreign(NamedTuple):
 
 def _outermost_names(code: str) -> list[str]:
     """Of functions, types and constants. An `@` stands for each pair of brackets."""
-    changes = 1
+    code, changes = _ENUMERATORS.sub(r"; \1;", code), 1
     while changes:
         code, changes = _GROUP.subn("@", code)
     return list(dict.fromkeys(_DECLARED.findall(re.sub("=[^;,]*", "=", code))))

@@ -5,7 +5,7 @@ import shutil
 import signal
 import stat
 import subprocess
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -242,3 +242,35 @@ def test_processes_share_a_cache_that_is_too_small(cache, monkeypatch):
     assert [each.wait() for each in processes] == [0] * 3
     assert 0 < sum(entry.size for entry in CacheFolder(cache, bound).entries()) <= bound
     assert drafts(cache) == []
+
+
+def test_without_a_home_there_is_no_cache(monkeypatch):
+    monkeypatch.delenv("FUSEC_CACHE_DIR")
+    with patch("platformdirs.user_cache_path", side_effect=RuntimeError("no home")):
+        disk_cache.store("opencl", ["key"], b"data")
+        assert disk_cache.load("opencl", ["key"]) is None
+        with pytest.raises(fusec.FusecError, match="set FUSEC_CACHE_DIR"):
+            disk_cache.folder()
+
+
+def test_a_tilde_is_the_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("FUSEC_CACHE_DIR", "~/kept")
+    assert disk_cache.folder() == tmp_path / "kept"
+
+
+@pytest.mark.parametrize(("members", "is_trusted"), [([], True), (["me", "you"], False)])
+def test_only_a_group_of_ones_own_may_write(members, is_trusted, tmp_path):
+    tmp_path.chmod(0o775)
+    with (
+        patch("pwd.getpwuid", return_value=Mock(pw_name="me", pw_gid=7)),
+        patch("grp.getgrgid", return_value=Mock(gr_name="me", gr_gid=7, gr_mem=members)),
+    ):
+        assert (CacheFolder(tmp_path, 1).distrust() is None) == is_trusted
+
+
+def test_the_binaries_of_earlier_releases_are_entries(tmp_path):
+    (tmp_path / "opencl").mkdir()
+    for name in "a" * 64, "notes":
+        (tmp_path / "opencl" / name).touch()
+    assert [each.path.name for each in CacheFolder(tmp_path, 1).entries()] == ["a" * 64]

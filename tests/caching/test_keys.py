@@ -299,3 +299,9 @@ def test_an_array_that_is_not_contiguous_is_hashed_in_parts(monkeypatch):
     monkeypatch.setattr(keys, "_COPIED_BYTES", 16)
     array = np.arange(3 * 5 * 7).reshape(3, 5, 7).T
     assert keys.digest(array) == keys.digest(array.copy())
+
+
+def test_code_that_cannot_be_read_matches_no_entry(monkeypatch):
+    monkeypatch.setattr(fingerprint, "_files", dict)
+    assert fingerprint.fingerprint.__wrapped__() != fingerprint.fingerprint.__wrapped__()
+    assert not fingerprint.is_of_running_code()

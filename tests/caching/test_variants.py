@@ -61,6 +61,12 @@ def test_after_a_hit_a_file_that_is_written_over_is_refused(name, change):
             use()
 
 
+def test_a_file_that_is_only_touched_still_serves():
+    executable = warm(external=False)
+    os.utime("model.onnx", (1, 1))
+    assert_array_equal(pickle.loads(pickle.dumps(executable))(X, X[:1]), (X + X[:1]) * W)
+
+
 def test_a_hit_imports_no_compiler():
     fusec.compile("model.fg")
     fusec.compile(save(reshaping(), external=True))(X, TO)

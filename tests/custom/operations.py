@@ -26,12 +26,14 @@ define void @run(ptr %x, ptr %y, ptr %out, i64 %task) {
 """
 AXPY_OPENCL = """
 #define task_of(n) (n)
+enum { FIRST = 0, SECOND };
+constant char help[] = "see (a // b";
 typedef struct { float a; } Factor;  // run(
 constant float factors[1] = {FACTOR};
 static float helper(Factor f, float x, float y) { return f.a * x + y; }
 
 void run(global const float *x, global const float *y, global float *out, long task) {
-  const Factor f = {factors[0]};
+  const Factor f = {factors[FIRST]};
   out[task] = helper(f, x[task_of(task)], y[task]);
 }
 """

@@ -169,3 +169,26 @@ def test_a_bad_pattern_names_its_operation(pattern, message):
 def test_the_longest_pattern_with_the_most_symmetry_is_matched():
     loop = "for i in 0..99 { x = x * 0.5 + x * 0.25 if i < 49 else x }"
     assert len(found(f"fn f(x) {{ {loop}\n return x }}", "x: f32[n]", f"{loop}\nreturn x")) == 1
+
+
+@pytest.mark.parametrize("body", ["exp(a) + tanh(b)", "tanh(b) + exp(a)"])
+def test_source_operations_are_in_the_patterns_order(body):
+    def run(self, context, fallback):
+        context.results(0)[0][...] = np.exp(context.inputs[0])
+        fallback(1).run(context)
+        fallback(2).run(context)
+
+    operation("fn f(a, b) { return exp(a) + tanh(b) }", run=run)
+    executable = compiled("a: f32[n], b: f32[n]", f"return {body}")
+    a, b = normal(2, 9)
+    assert custom_kernels(executable)
+    np.testing.assert_allclose(executable(a, b), np.exp(a) + np.tanh(b), atol=1e-6)
+
+
+def test_an_argument_is_offered_before_its_cast():
+    seen = []
+    operation(
+        "fn f(x) { return sum(x, axis=-1) * 2 }", match=classmethod(lambda _, s: seen.append(s))
+    )
+    compiled("x: u8[3, 64]", "return sum(x, axis=-1) * 2")
+    assert seen[0].inputs[0].dtype == np.uint8

@@ -14,7 +14,8 @@ import pytest
 
 import fusec
 from fusec import FusecError
-from fusec.runtime import registry
+from fusec.runtime import artifact, registry
+from fusec.runtime.cpu import jit
 from tests.custom.operations import SOFT_CAP, compiled, normal, operation, run_unfused
 
 ROOT = Path(__file__).parents[2]
@@ -73,6 +74,16 @@ def test_state_and_fallbacks_are_saved_and_pickled(target, tmp_path):
         assert (step, step.num_ops_fused, step.dimensions) == (SoftCap(3.0), 3, ("n",))
         assert copy.kernels == executable.kernels
         check(copy)
+
+
+def test_a_stored_file_with_a_step_in_python_still_opens_and_runs():
+    fusec.register(SoftCap)
+    executable = fusec.load(path := ROOT / "tests/runtime/artifacts/version1_python.fgx")
+    assert executable.operations == (SoftCap(3.0),)
+    code = artifact.read(path).code
+    if obstacle := jit.obstacle(code.triple, code.features):
+        pytest.skip(obstacle)
+    check(executable)
 
 
 def test_a_saved_operation_is_found_by_name(tmp_path):
@@ -160,3 +171,20 @@ def test_the_command_line_sees_an_installed_package(tmp_path):
     assert (status, "'example.median'" in text) == (1, True), text
     status, text = command("run", "model.fgx", entries="broken = absent:Thing")
     assert (status, "'broken' (absent:Thing): ModuleNotFoundError" in text) == (1, True), text
+
+
+def test_slots_and_tuples_survive_in_a_state():
+    @fusec.register
+    @dataclass(frozen=True, slots=True)
+    class Slotted(fusec.FusedOperation):
+        name = "test.slotted"
+        pattern = SOFT_CAP
+        index: tuple = ()
+        run = run_unfused
+
+        @classmethod
+        def match(cls, segment):
+            return cls((0, [1, (2,)], {"a": [()]}))
+
+    (step,) = pickle.loads(pickle.dumps(compiled(*CAPPED))).operations
+    assert repr(step.index) == "(0, [1, (2,)], {'a': [()]})"

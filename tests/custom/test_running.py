@@ -205,3 +205,34 @@ def test_a_class_with_no_kernel_for_a_platform_leaves_the_segment_to_the_compile
     executable = compiled(*CAPPED)
     assert not custom_kernels(executable)
     check_capped(executable)
+
+
+@on_each_device
+def test_without_fallbacks_no_intermediate_is_reserved(target, tmp_path):
+    def run(self, context, fallback):
+        (x,), (total,) = context.inputs, context.outputs
+        total[...] = x * x.sum() if x.size else fallback(0)
+
+    pattern = "fn f(x) { return sum(x[:, None] * x, axis=1) }"
+    operation(pattern, run=run, has_fallbacks=False, example="x: f32[8]")
+    compiled("x: f32[n]", "return sum(x[:, None] * x, axis=1)", target=target).save(
+        tmp_path / "f.fgx"
+    )
+    executable = fusec.load(tmp_path / "f.fgx")
+    assert executable.operations[0].num_ops_fused == len(executable.kernels[0].operations) > 1
+    np.testing.assert_array_equal(executable(np.ones(1 << 20, np.float32)), 1 << 20)
+    with pytest.raises(FusecError, match="has_fallbacks = False"):
+        executable(np.ones(0, np.float32))
+
+
+def test_an_unknown_c_function_is_named():
+    source = """
+        declare void @expff()
+        define void @run(ptr %x, ptr %y, ptr %out, i64 %task) {
+          call void @expff()
+          ret void
+        }
+    """
+    operation("fn f(x, y) { return 2 * x + y }", kernel=lambda *_: fusec.Kernel(source))
+    with pytest.raises(FusecError, match=r"'test.operation' has a bad kernel: it uses @expff"):
+        compiled("x: f32[n]", "return 2 * x + x")

@@ -79,11 +79,33 @@ def variants(executable):
 def test_the_tuner_keeps_the_fastest_that_is_right(timed, target, faster, chosen):
     fusec.register(SoftCap)
     timed.prefer(*faster)
-    for is_first in True, False:
+    for _ in range(2):  # No key can cover Python, so each compilation measures it.
         timed.calls.clear()
         with pytest.warns(UserWarning, match="dropped soft_cap #2: its result differs"):
             assert variants(compiled(*CAPPED, target=target, tune=True)) == chosen
-        assert set(timed.calls) >= {"O2", "O0", "slow", "quick"} if is_first else not timed.calls
+        assert set(timed.calls) >= {"O2", "O0", "slow", "quick"}
+
+
+def test_a_kernels_verdict_is_cached_for_the_same_constants_only(timed):
+    operation("fn f(x, y, a) { return a * x + y }", kernel=lambda _, s: kernel_for_two(s))
+    timed.prefer("own")
+
+    def keeps(factor):
+        timed.calls.clear()
+        body = f"return {factor} * x + y"
+        return bool(custom_kernels(compiled("x: f32[n], y: f32[n]", body, tune=True)))
+
+    assert keeps(2) and "own" in timed.calls
+    assert keeps(2) and "own" not in timed.calls
+    with pytest.warns(UserWarning, match="its result differs"):
+        assert not keeps(5)
+
+
+def kernel_for_two(segment):
+    if segment.inputs[2].value is None:  # the same match, with `a` and `x` swapped
+        return None
+    kernel = axpy_kernel(segment, 2)
+    return replace(kernel, source=kernel.source.replace("%y, ptr %out", "%y, ptr %a, ptr %out"))
 
 
 def test_without_time_to_measure_the_first_offer_stands(timed):

@@ -76,12 +76,22 @@ def test_without_a_linker_a_note_has_the_command(fusec, monkeypatch):
     [("no-such-cc", "No such file"), ("false", "status 1"), ("cc -lmissing", "missing")],
 )
 def test_a_linker_that_fails_is_an_error(fusec, monkeypatch, linker, reason):
+    fusec("export m.fgx -o .")
+    before = contents(".")
+    artifact.write(plans.two_by_two(), "m.fgx")
     monkeypatch.setenv("CC", linker)
-    Path("libtest.so").write_text("from an earlier export")
     first, *said = fusec("export m.fgx -o .", status=1).stderr.splitlines()
     assert f"`{linker}` cannot link the shared library" in first
     assert reason in "".join(said)
-    assert list(contents(".")) == ["libtest.a", "m.fgx", "test.h", "test.weights"]
+    assert contents(".") | {"m.fgx": b""} == before | {"m.fgx": b""}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_that_no_export_wrote_is_kept(name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FusecError, match=f"{name}, which no export wrote"):
+        export(plans.add_bias(), tmp_path)
+    assert contents(tmp_path) == {name: b"mine"}
 
 
 def test_the_models_own_files_are_kept(fusec):
@@ -90,8 +100,8 @@ def test_the_models_own_files_are_kept(fusec):
     onnx.save(proto, "dense.onnx", save_as_external_data=True, location="dense.weights")
     os.symlink("m.fgx", "test.h")
     before = contents(".")
-    assert "would overwrite" in fusec("export dense.onnx -o .", status=1).stderr
-    assert "would overwrite" in fusec("export m.fgx -o .", status=1).stderr
+    assert "no export wrote" in fusec("export dense.onnx -o .", status=1).stderr
+    assert "no export wrote" in fusec("export m.fgx -o .", status=1).stderr
     assert contents(".") == before
 
 

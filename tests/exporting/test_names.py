@@ -1,9 +1,11 @@
 """Whatever users call things, the header compiles and the messages keep their text."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
+import fusec
 from fusec import FusecError
 from fusec.dtypes import DType
 from fusec.exporting import export
@@ -97,3 +99,10 @@ def test_bad_names_are_refused(name, tmp_path):
     with pytest.raises(FusecError, match="name"):
         export(plans.add_bias(), tmp_path, name)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_dimension_that_is_a_formula_says_so(tmp_path):
+    text = "graph g(x: f32[past + seq], y: f32[past, 2 * m], z: f32[n - 1]) { return -x, -y, -z }"
+    fusec.export(fusec.compile(fusec.parse(text)), tmp_path)
+    found = re.findall(r"int64_t (\w+); +/\*", (tmp_path / "g.h").read_text())
+    assert {"past_plus_seq", "past", "m_times_2", "n_minus_1"} <= set(found)

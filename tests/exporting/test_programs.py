@@ -123,11 +123,16 @@ def test_the_default_thread_count_follows_affinity_and_control_groups(net, tmp_p
 
     assert [threads(cores) for cores in (1, 48, 2000)] == [1, 48, 1024]
     for path, text, expected in [
+        ("proc/self/cgroup", "2:cpuset:/y\n1:cpu:/", 48),
         ("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000", 48),
         ("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1", 48),
         ("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "2000000", 20),
-        ("proc/self/cgroup", "1:cpu:/x\n0::/a/b\n2:pids:/", 20),
-        ("sys/fs/cgroup/a/b/cpu.max", "max 100000", 20),
+        ("sys/fs/cgroup/cpu/x/cpu.cfs_period_us", "1000", 20),
+        ("sys/fs/cgroup/cpu/x/cpu.cfs_quota_us", "15000", 20),
+        ("proc/self/cgroup", "12:cpu,cpuacct:/x/y", 15),
+        ("proc/self/cgroup", "12:cpuacct,cpu:/x", 15),
+        ("proc/self/cgroup", "1:cpu:/x\n0::/a/b\n2:pids:/", 15),
+        ("sys/fs/cgroup/a/b/cpu.max", "max 100000", 15),
         ("sys/fs/cgroup/a/b/cpu.max", "950000 100000", 10),
         ("sys/fs/cgroup/a/cpu.max", "400000 100000", 4),
         ("sys/fs/cgroup/cpu.max", "1000 100000", 1),
