@@ -44,7 +44,7 @@ class Cut(NamedTuple):
     def excerpt(self, weights: Mapping[str, Array]) -> Excerpt:
         """In the pattern's order, so that no step's number depends on how the model was written."""
         arguments, results, order = self.match
-        owned = {op.results[0]: op for op in self.ops}
+        owned: dict[SSAValue, Operation] = {op.results[0]: op for op in self.ops}
         body = Block(arg_types=[argument.type for argument in arguments])
         copies: dict[SSAValue, SSAValue] = dict(zip(arguments, body.args, strict=True))
         for original, copy in copies.items():
