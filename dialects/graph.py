@@ -4,12 +4,12 @@ A model is one `func.func` whose `inputs` and `outputs` attributes name its argu
 Each operation states its result type, and its verifier checks that type against the operands.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -78,26 +78,6 @@ def outputs_of(function: FuncOp) -> dict[str, SSAValue]:
     terminator = function.body.block.last_op
     assert terminator is not None
     return _named(function, "outputs", terminator.operands)
-
-
-def upstream_of(values: Iterable[SSAValue], ends: Collection[SSAValue] = ()) -> set[Operation]:
-    """The operations that lead to `values` from `ends`, or from the function's arguments."""
-    found: set[Operation] = set()
-    pending = list(values)
-    for value in pending:
-        if isinstance(op := value.owner, Operation) and value not in ends and op not in found:
-            found.add(op)
-            pending += op.operands
-    return found
-
-
-def varying_among(ops: Iterable[Operation], arguments: Iterable[SSAValue]) -> set[SSAValue]:
-    """The arguments, and the results that depend on them."""
-    varying = set(arguments)
-    for op in ops:
-        if not varying.isdisjoint(op.operands):
-            varying.update(op.results)
-    return varying
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
@@ -176,24 +156,6 @@ class FusedOp(PlainOp):
     @classmethod
     def parse_result_type(cls, parser: Parser) -> Attribute:
         return TensorOp.parse_result_type(parser)
-
-
-def stretches_of(module: ModuleOp) -> list[tuple[list[Operation], Operation]]:
-    """The runs of operations that passes may reorder, each with the operation that ends it."""
-    stretches: list[tuple[list[Operation], Operation]] = []
-    ops: list[Operation] = []
-    for op in model_of(module).body.ops:
-        if isinstance(op, FusedOp | ReturnOp):
-            stretches.append((ops, op))
-            ops = []
-        else:
-            ops.append(op)
-    return stretches
-
-
-def pinned_of(module: ModuleOp) -> set[SSAValue]:
-    """The tensors that others than our kernels read."""
-    return {value for _, end in stretches_of(module) for value in end.operands}
 
 
 # Sources

@@ -16,7 +16,8 @@ from fusec.compiler.fg.model import Files
 from fusec.compiler.fg.objects import Closure
 from fusec.dialects.attributes import Tensor, tensor_of
 from fusec.dialects.base import Origin
-from fusec.dialects.graph import model_of, outputs_of, upstream_of, varying_among
+from fusec.dialects.graph import model_of, outputs_of
+from fusec.dialects.walks import upstream_of, varying_among
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
 

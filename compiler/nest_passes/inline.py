@@ -16,12 +16,12 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, cost, typical, volume
 from fusec.dialects.attributes import Size, tensor_of
 from fusec.dialects.base import merge_locations
-from fusec.dialects.graph import pinned_of
 from fusec.dialects.index import Axis, divisions, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import MOST_GPU_BUFFERS, Target
 from fusec.dialects.term import Axes, Change, Guard, Lookup, Read, Reduce, Sweep, Term
+from fusec.dialects.walks import pinned_of
 
 ROUND_TRIP_COST = 3
 """Writing a byte and reading it back, in scalar instructions."""

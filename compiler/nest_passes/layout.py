@@ -8,10 +8,10 @@ from xdsl.rewriter import Rewriter
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, consumers_of, largest_read, offset
 from fusec.dialects.attributes import Tensor, TensorType
-from fusec.dialects.graph import pinned_of
 from fusec.dialects.index import Axis, Index, axes_of, estimate, round_up, stride
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.walks import pinned_of
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.graph import stretches_of
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.walks import stretches_of
 
 MOST_CANDIDATES = 64
 """Weighing every ready kernel at every step would take quadratic time in a wide graph."""

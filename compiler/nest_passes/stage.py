@@ -17,12 +17,12 @@ from fusec.compiler.nest_passes.groups import MOST_STAGES, Group, Pairs, pays
 from fusec.compiler.nest_passes.softmax import attention_from
 from fusec.dialects.analysis import by_stride, consumers_of, is_weight, typical
 from fusec.dialects.attributes import Tensor, TensorType, tensor_of
-from fusec.dialects.graph import stretches_of
 from fusec.dialects.index import Axis
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Change, Read, Sweep, Term
+from fusec.dialects.walks import stretches_of
 
 MOST_SOURCES = 128
 """How many of a nest's operands may bring it into a kernel. Only a `concat` has more."""

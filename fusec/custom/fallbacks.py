@@ -10,9 +10,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.compiler.matching.cut import Excerpt, SourceStep, copy_into
 from fusec.dialects.attributes import Text, tensor_of
-from fusec.dialects.graph import WeightOp, make_model, model_of, outputs_of, upstream_of
+from fusec.dialects.graph import WeightOp, make_model, model_of, outputs_of
 from fusec.dialects.kernel import AllocOp, LaunchOp, ResultsOp
 from fusec.dialects.passes import Compilation, Pass
+from fusec.dialects.walks import upstream_of
 
 _PREFIX = "unfused_"
 

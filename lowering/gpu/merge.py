@@ -14,7 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import Int, Size
 from fusec.dialects.base import merge_locations, operation_names
-from fusec.dialects.graph import WeightOp, model_of, stretches_of
+from fusec.dialects.graph import WeightOp, model_of
 from fusec.dialects.index import Index, total
 from fusec.dialects.kernel import (
     AllocOp,
@@ -27,6 +27,7 @@ from fusec.dialects.kernel import (
 )
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
+from fusec.dialects.walks import stretches_of
 from fusec.lowering.gpu.builder import GpuBuilder
 from fusec.lowering.launches import entry_for
 
