@@ -60,6 +60,7 @@ class Buffer:
 class KernelStep(FusedOperation):
     """A kernel of the plan's code. Neighbouring ones are run together, and not through `run`."""
 
+    has_fallbacks = False
     symbol: str
     buffers: tuple[Buffer, ...]
     num_ops_fused: int = field(default=0, kw_only=True, compare=False)

@@ -53,6 +53,7 @@ def test_generated_kernels_keep_the_same_contract(target):
     for each in executable.operations:
         kind = registry.find(each.name)
         assert issubclass(kind, fusec.FusedOperation)
+        assert not kind.has_fallbacks
         assert kind.from_state(target, cbor2.loads(cbor2.dumps(each.to_state()))) == each
         each.run(context := Mock(), None)
         context.launch.assert_called_once_with(each)
