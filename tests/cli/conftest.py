@@ -2,10 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from fusec.cli import main
 from fusec.runtime import artifact
+from tests.commands import invoke
 from tests.runtime import plans
 
 MODEL = """
@@ -25,10 +24,4 @@ def fusec(tmp_path, monkeypatch):
     Path("model.fg").write_text(MODEL)
     np.savez("w.npz", w=np.array([1, -2, 3], np.float32))
     artifact.write(plans.two_by_two(), "pair.fgx")
-
-    def invoke(command, status=0):
-        result = CliRunner().invoke(main, command, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
     return invoke

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
 
 from fusec import FusecError
-from fusec.cli import main
 from fusec.exporting import export
 from fusec.runtime import artifact
+from tests.commands import invoke
 from tests.exporting.building import needs, output_of
 from tests.onnx.text_models import model, normal
 from tests.runtime import plans
@@ -28,12 +27,6 @@ pytestmark = needs("cc")
 def fusec(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     artifact.write(plans.add_bias(), "m.fgx")
-
-    def invoke(command, status=0):
-        result = CliRunner().invoke(main, command, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
     return invoke
 
 

@@ -3,17 +3,16 @@
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
 from onnx import TensorProto, helper, numpy_helper
 from xdsl.context import Context
 
 import fusec
-from fusec.cli import main
 from fusec.dialects import graph
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.registry import DIALECTS
 from fusec.opt import _Parser
 from fusec.targets import TARGETS
+from tests.commands import invoke
 from tests.onnx.text_models import Compiled, assert_matches, model, normal
 
 X = normal(3, 4)
@@ -126,7 +125,7 @@ def test_any_characters_in_names(target, tmp_path):
 def test_odd_names_survive_the_ir_as_text(tmp_path):
     onnx.save(oddly_named(), tmp_path / "model.onnx")
     command = ["compile", str(tmp_path / "model.onnx"), "--dump", str(tmp_path)]
-    assert CliRunner().invoke(main, command, catch_exceptions=False).exit_code == 0
+    invoke(command)
     context = Context()
     for dialect in DIALECTS:
         context.load_dialect(dialect)

@@ -4,15 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import fusec
 from fusec import FusecError, pipeline
-from fusec.cli import main
 from fusec.lowering.cpu.lower import LowerToCpu
 from fusec.options import Options, Tuning
 from fusec.runtime.gpu.device import Unavailable
 from fusec.tuning import search
+from tests.commands import invoke
 from tests.e2e.case import Case, weight
 
 LAYERS = Case(
@@ -203,12 +202,6 @@ def test_code_that_cannot_run_here_is_not_tuned(monkeypatch):
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("m.fg").write_text(SOFTMAX.source)
-
-    def invoke(line, status=0):
-        result = CliRunner().invoke(main, line, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
     return invoke
 
 
