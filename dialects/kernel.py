@@ -434,6 +434,9 @@ class LaunchOp(PlainOp):
     """On a GPU, a bound on the magnitude of every `index` in the kernel."""
     operation = opt_prop_def(Text)
     """The user's operation that it belongs to."""
+    flops = opt_prop_def(Size)
+    traffic = opt_prop_def(Size)
+    """Bytes read and written. With `flops`, it is what a profile divides by the time."""
 
     @property
     def read(self) -> Sequence[SSAValue]:

@@ -15,7 +15,7 @@ from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.base import origins
 from fusec.dialects.graph import RequireOp, WeightOp, inputs_of, model_of, outputs_of
-from fusec.dialects.index import Dim, Index, round_up
+from fusec.dialects.index import Dim, Index, estimate, round_up, total
 from fusec.dialects.kernel import AllocOp, LaunchOp, PythonOp
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
@@ -34,6 +34,8 @@ from fusec.runtime.plan import (
     PythonStep,
     Requirement,
     Size,
+    Workload,
+    Workloads,
 )
 
 ALIGNMENT = 64
@@ -171,7 +173,27 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
         launches=sequence,
         failures=built.failures,
         kernels=describe_launches(module, built.kernel_text, backend.platform, backend.target),
+        workloads=_workloads(ops, formulas.dims),
         formulas=tuple(formulas.steps),
+    )
+
+
+def _workloads(ops: Sequence[Operation], dims: tuple[str, ...]) -> Workloads:
+    formulas = Formulas(dims)
+    steps = tuple(_workload(op, formulas) for op in ops if isinstance(op, LaunchOp | PythonOp))
+    return Workloads(tuple(formulas.steps), steps)
+
+
+def _workload(op: LaunchOp | PythonOp, formulas: Formulas) -> Workload:
+    """A user's operation is taken to read and write the whole of each tensor."""
+    flops, traffic = (op.flops, op.traffic) if isinstance(op, LaunchOp) else (None, None)
+    whole = (tensor_of(value).bytes for value in (*op.read, *op.written))
+    largest = max(map(tensor_of, op.written), key=lambda tensor: estimate(tensor.bytes))
+    return Workload(
+        flops=formulas.of(flops.data) if flops else None,
+        bytes=formulas.of(traffic.data if traffic else total(whole)),
+        dtype=largest.dtype,
+        shape=tuple(map(formulas.of, largest.shape)),
     )
 
 

@@ -19,6 +19,7 @@ from fusec.dialects.kernel import AllocOp, BufferType, LaunchOp
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.lowering.patterns import pattern_of
+from fusec.lowering.workload import count_flops, count_traffic
 
 
 class Lowered(NamedTuple):
@@ -36,6 +37,8 @@ class _Shared(NamedTuple):
     lowered: Lowered
     pattern: str
     work: Index
+    flops: Index
+    traffic: Index
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,9 @@ class Lowering(Pass):
                 symbol = f"{self.stem(kernel) or pattern.replace(' ', '_')}_{len(lowered)}"
                 code = self.lower(kernel, symbol + "_" * (symbol == model.sym_name.data))
                 Rewriter.insert_op(code.function, InsertPoint.before(model))
-                shared = lowered[key] = _Shared(code, pattern, load)
-            _launch(kernel, *shared)
+                counts = count_flops(kernel), count_traffic(kernel)
+                shared = lowered[key] = _Shared(code, pattern, load, *counts)
+            _launch(kernel, shared)
             statistics.nodes_modified += 1
 
 
@@ -74,8 +78,8 @@ def entry_for(tensors: Sequence[SSAValue]) -> Block:
     return entry
 
 
-def _launch(kernel: KernelOp, lowered: Lowered, pattern: str, load: Index) -> None:
-    stages = kernel.stages
+def _launch(kernel: KernelOp, shared: _Shared) -> None:
+    stages, lowered = kernel.stages, shared.lowered
     written = [*map(tensor_of, kernel.results), *lowered.temporaries]
     allocations = [AllocOp.of((), tensor) for tensor in written]
     outputs = [allocation.result for allocation in allocations]
@@ -87,8 +91,10 @@ def _launch(kernel: KernelOp, lowered: Lowered, pattern: str, load: Index) -> No
         writes=len(outputs),
         tasks=lowered.tasks,
         scratch=lowered.scratch,
-        pattern=pattern,
-        work=load,
+        pattern=shared.pattern,
+        work=shared.work,
+        flops=shared.flops,
+        traffic=shared.traffic,
         saved=total([*kept, *(stage.saved.data for stage in stages)]),
     )
     launch.reach = None if lowered.reach is None else Size(lowered.reach)

@@ -27,6 +27,8 @@ from fusec.runtime.plan import (
     Requirement,
     SourceOperation,
     Step,
+    Workload,
+    Workloads,
     buffers_from,
     buffers_state,
 )
@@ -67,6 +69,7 @@ def describe(plan: Plan, store: Store) -> Record:
         "steps": [_describe_step(step) for step in plan.launches],
         "failures": [_valid(message) for message in plan.failures],
         "kernels": [_describe_kernel(kernel, store_text(kernel.code)) for kernel in plan.kernels],
+        "workloads": plan.workloads and _describe_workloads(plan.workloads),
     }
 
 
@@ -102,6 +105,7 @@ def restore(record: Record, fetch: Fetch) -> Plan:
             _restore_kernel(entry, fetch_bytes(entry["code"]).decode())
             for entry in record["kernels"]
         ),
+        workloads=_restore_workloads(record["workloads"]) if record.get("workloads") else None,
     )
 
 
@@ -205,6 +209,22 @@ def _restore_step(record: Record, plan: Record, fused: int = 1) -> Step:
             for each in record["fallbacks"]
         ),
     )
+
+
+def _describe_workloads(workloads: Workloads) -> Record:
+    steps = [
+        {"flops": each.flops, "bytes": each.bytes, "dtype": str(each.dtype), "shape": each.shape}
+        for each in workloads.steps
+    ]
+    return {"formulas": workloads.formulas, "steps": steps}
+
+
+def _restore_workloads(record: Record) -> Workloads:
+    steps = tuple(
+        Workload(each["flops"], each["bytes"], DType(each["dtype"]), tuple(each["shape"]))
+        for each in record["steps"]
+    )
+    return Workloads(tuple((kind, a, b) for kind, a, b in record["formulas"]), steps)
 
 
 def _describe_kernel(kernel: FusedKernel, code: Extent) -> Record:

@@ -200,6 +200,25 @@ class FusedKernel:
 
 
 @dataclass(frozen=True)
+class Workload:
+    """What one step computes and moves, and the largest tensor that it writes."""
+
+    flops: Size | None
+    """Not known of a user's operation."""
+    bytes: Size
+    dtype: DType
+    shape: tuple[Size, ...]
+
+
+@dataclass(frozen=True)
+class Workloads:
+    """For profiles. Their sizes have formulas of their own, which no call evaluates."""
+
+    formulas: tuple[Formula, ...]
+    steps: tuple[Workload, ...]
+
+
+@dataclass(frozen=True)
 class NativeCode:
     """An object file. Each kernel in it is
 
@@ -241,6 +260,8 @@ class Plan:
     failures: tuple[str, ...]
     kernels: tuple[FusedKernel, ...]
     """One for each launch."""
+    workloads: Workloads | None = None
+    """Older files have none."""
 
     @property
     def operations(self) -> tuple[FusedOperation, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 
 from fusec.errors import FusecError
-from fusec.runtime.plan import Argument, Plan, Size, describe_shape
+from fusec.runtime.plan import Argument, Formula, Plan, Size, describe_shape
 
 Shape = tuple[int, ...]
 
@@ -27,6 +27,21 @@ class SizeError(FusecError):
     """A call's shapes do not fit a plan."""
 
 
+def evaluate(
+    formulas: Iterable[Formula], dims: Sequence[int], checked: Callable[[int], int] = int
+) -> list[int]:
+    values: list[int] = []
+    for kind, a, b in formulas:
+        if kind == "const":
+            value = a
+        elif kind == "dim":
+            value = dims[a]
+        else:
+            value = _OPERATORS[kind](values[a], values[b])
+        values.append(checked(value))
+    return values
+
+
 class Sizes:
     """The value of every formula, for dimensions that meet the plan's requirements."""
 
@@ -34,16 +49,7 @@ class Sizes:
         self.dims = {name: dims[name] for name in plan.dims}
         self.bindings = ", ".join(f"{name}={size}" for name, size in self.dims.items())
         self.description = f"'{plan.name}'" + (f" with {self.bindings}" if plan.dims else "")
-        values: list[int] = []
-        for kind, a, b in plan.formulas:
-            if kind == "const":
-                value = a
-            elif kind == "dim":
-                value = dims[plan.dims[a]]
-            else:
-                value = _OPERATORS[kind](values[a], values[b])
-            values.append(self._fitting(value))
-        self._values = values
+        self._values = values = evaluate(plan.formulas, [*self.dims.values()], self._fitting)
         for requirement in plan.requirements:
             if values[requirement.nonnegative] < 0:
                 raise SizeError(f"{requirement.message} (in {self.description})")

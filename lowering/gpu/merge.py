@@ -178,6 +178,8 @@ def _merge(
         work=summed([each.work for each in launches]),
         saved=summed([each.saved for each in launches]),
         reach=summed([each.reach for each in launches]),
+        flops=summed([each.flops for each in launches]),
+        traffic=summed([each.traffic for each in launches]),
     )
     launch.location = merge_locations(each.location for each in launches)
     Rewriter.insert_op(launch, InsertPoint.before(first))
