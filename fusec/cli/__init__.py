@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from fusec.cli.exits import Commands
-from fusec.cli.options import PATH, Job, Level, input_options, model_options
+from fusec.cli.options import PATH, Job, Level, input_options, model_options, runs_option
 
 __all__ = ["main"]
 
@@ -51,18 +52,44 @@ def run_command(
 
 @main.command("bench")
 @input_options
-@click.option(
-    "--runs",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="How many calls to time. [default: a second's worth, and at least 5]",
-)
+@runs_option
 @model_options
 def bench_command(inputs: tuple[str, ...], seed: int, runs: int | None, **options: Any) -> None:
     """Time calls of MODEL, an .fg or .fgx file."""
     from fusec.cli import running
 
     running.bench(Job(**options), inputs, seed, runs)
+
+
+@main.command("explain")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+@click.option("--profile", is_flag=True, help="Run the model, and time each kernel.")
+@click.option(
+    "--group", is_flag=True, help="Sum a profile's launches by function, the slowest first."
+)
+@input_options
+@runs_option
+@model_options
+def explain_command(
+    as_json: bool,
+    profile: bool,
+    group: bool,
+    inputs: tuple[str, ...],
+    seed: int,
+    runs: int | None,
+    **options: Any,
+) -> None:
+    """List the kernels of MODEL, an .fg, .onnx or .fgx file."""
+    from fusec.cli import explaining
+
+    if profile:
+        explaining.profile_kernels(Job(**options), inputs, seed, runs, group, as_json)
+        return
+    has_seed = click.get_current_context().get_parameter_source("seed") != ParameterSource.DEFAULT
+    for_profiles = {"--group": group, "--input": inputs, "--seed": has_seed, "--runs": runs}
+    if given := [option for option, is_given in for_profiles.items() if is_given]:
+        raise click.UsageError(f"{given[0]} applies only with --profile")
+    explaining.list_kernels(Job(**options), as_json)
 
 
 @main.command("export")

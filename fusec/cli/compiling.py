@@ -34,7 +34,9 @@ _ANY_GPU = "portable"
 class Compiler:
     """Compiles a job's model, and serves `--stats` and `--dump` on the way."""
 
-    def __init__(self, job: Job, output: Path | None, *, needs_device: bool) -> None:
+    def __init__(
+        self, job: Job, output: Path | None, *, needs_device: bool, needs_passes: bool = False
+    ) -> None:
         if job.is_compiled:
             raise FusecError(f"{job.model} is already compiled; use `fusec run` or `fusec bench`")
         self._options = request.options(
@@ -48,13 +50,13 @@ class Compiler:
             threads=job.threads,
             tune=job.tuning,
         )
-        cached = not (job.stats or job.dump) and caching.is_on(report=console.note)
+        cached = not (needs_passes or job.stats or job.dump) and caching.is_on(report=console.note)
         self._subject = caching.Subject.of(job.model, cached=cached)
         job.check_output(output, self._subject.files.paths)
         self._job = job
         self._fixed: Fixed | None = None
         self._was_cached = False
-        self._passes: list[Statistics] = []
+        self.passes: list[Statistics] = []
         if self._options.is_gpu and (needs_device or job.arch is None):
             self._choose_device(needs_device)
 
@@ -110,7 +112,7 @@ class Compiler:
         return self._announced(variants.search(values, attempt)), dict(given)
 
     def _compile(self, fixed: Fixed | None) -> Plan | Need:
-        self._fixed, self._passes = fixed, []
+        self._fixed, self.passes = fixed, []
         result, self._was_cached = caching.compiled(
             self._subject, self._options, fixed, self._observe
         )
@@ -132,10 +134,10 @@ class Compiler:
     def _observe(self, statistics: "Statistics", module: "ModuleOp") -> None:
         from fusec import pipeline
 
-        self._passes.append(statistics)
+        self.passes.append(statistics)
         if directory := self._job.dump:
             directory.mkdir(parents=True, exist_ok=True)
-            path = directory / f"{len(self._passes):02}-{statistics.name}.mlir"
+            path = directory / f"{len(self.passes):02}-{statistics.name}.mlir"
             _write_text(path, pipeline.module_text(module, locations=True))
 
     def _show_statistics(self, *, err: bool) -> None:
@@ -144,7 +146,7 @@ class Compiler:
         headings = ("pass", "fused", "modified", "removed", "time")
         rows = (
             (s.name, s.nodes_fused, s.nodes_modified, s.nodes_removed, console.duration(s.seconds))
-            for s in self._passes
+            for s in self.passes
         )
         console.table(headings, rows, numbers=headings[1:], err=err)
         click.echo(err=err)
@@ -163,7 +165,7 @@ def write_artifact(job: Job, output: Path | None) -> None:
     plan = Compiler(job, output, needs_device=False).plan()
     output = output or job.model.with_suffix(".fgx")
     artifact.write(plan, output)
-    _show_plan(plan)
+    show_plan(plan)
     click.echo(f"wrote {output} in {console.duration(time.perf_counter() - start)}")
 
 
@@ -172,7 +174,7 @@ def _write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
-def _show_plan(plan: Plan) -> None:
+def show_plan(plan: Plan) -> None:
     rows = (
         (k.id, k.name, k.pattern, describe_bytes(k.memory_savings), _operations(k))
         for k in plan.kernels

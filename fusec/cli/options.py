@@ -171,3 +171,10 @@ input_options = _all_of(
         help="Seeds the random values of inputs that are not given. [default: 0]",
     ),
 )
+
+runs_option = click.option(
+    "--runs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many calls to time. [default: a second's worth, and at least 5]",
+)

@@ -1,7 +1,7 @@
 """`fusec run` and `fusec bench`. For an `.fgx` file, neither imports the compiler."""
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -42,7 +42,7 @@ def run(job: Job, input_files: Sequence[str], seed: int, output: Path | None, ch
     if check and job.is_compiled:
         raise FusecError(f"--check needs the graph, which {job.model} lacks; run the source file")
     executable, inputs, compiler, _, made_up = _prepare(job, input_files, seed, output)
-    with _explaining(made_up):
+    with noting_made_up(made_up):
         outputs = executable.run(inputs)
     if output:
         tensors.write_outputs(output, outputs)
@@ -73,7 +73,7 @@ def bench(job: Job, input_files: Sequence[str], seed: int, runs: int | None) -> 
             times.append(time.perf_counter() - start)
         return times
 
-    with _explaining(made_up):
+    with noting_made_up(made_up):
         time_calls(2, _WARM_UP_SECONDS)
     times = time_calls(runs, 0) if runs else time_calls(_FEWEST_RUNS, _BENCH_SECONDS)
     best, low, median, high, worst = map(console.duration, np.quantile(times, np.linspace(0, 1, 5)))
@@ -89,23 +89,32 @@ def _prepare(
     given = tensors.read_inputs(input_files)
     if job.is_compiled:
         job.check_output(output)
-        plan, compiler = load_plan(job), None
-        device = request.named_device(plan.platform, job.device)
-        if isinstance(plan.code, GpuCode):
-            device = device or find_device(plan.platform)
-            console.note(f"using {device}")
-        inputs = tensors.complete_inputs(plan, given, job.dims, seed)
+        compiler = None
     else:
         from fusec.cli.compiling import Compiler
 
         compiler = Compiler(job, output, needs_device=True)
-        (plan, inputs), device = compiler.plan_for(given, seed), compiler.device
+    plan, inputs, device = plan_and_inputs(job, compiler, given, seed)
     executable = Executable(plan, job.threads, device)
     return _Prepared(executable, inputs, compiler, device, made_up=len(inputs) > len(given))
 
 
+def plan_and_inputs(
+    job: Job, compiler: "Compiler | None", given: Mapping[str, Array], seed: int
+) -> tuple[Plan, dict[str, Array], Device | None]:
+    """Without a compiler, the job's model is an `.fgx` file."""
+    if compiler:
+        return *compiler.plan_for(given, seed), compiler.device
+    plan = load_plan(job)
+    device = request.named_device(plan.platform, job.device)
+    if isinstance(plan.code, GpuCode):
+        device = device or find_device(plan.platform)
+        console.note(f"using {device}")
+    return plan, tensors.complete_inputs(plan, given, job.dims, seed), device
+
+
 @contextmanager
-def _explaining(made_up: bool) -> Generator[None]:
+def noting_made_up(made_up: bool) -> Generator[None]:
     """A decoder's mask, say, must be as long as its cache and its tokens together."""
     try:
         yield

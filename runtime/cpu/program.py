@@ -1,6 +1,6 @@
 """A plan, loaded on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from struct import Struct
 
 from fusec.dtypes import Array
@@ -19,15 +19,18 @@ from fusec.runtime.sizes import Shape
 class Program:
     """What all calls of one plan share: code, weights, and memory that no call is using."""
 
-    def __init__(self, plan: Plan, threads: int) -> None:
+    def __init__(self, plan: Plan, threads: int, linked: Mapping[str, int] = {}) -> None:
+        """`linked` has the addresses of kernels that are not in the plan's code."""
         assert isinstance(plan.code, NativeCode)
         self.plan, self.threads = plan, threads
         launches = [each for each in plan.every_launch() if isinstance(each, Launch)]
-        self.library = jit.Library(plan.code, {launch.symbol for launch in launches})
+        own = {launch.symbol for launch in launches} - linked.keys()
+        self.library = jit.Library(plan.code, own)
+        addresses = {symbol: self.library.address(symbol) for symbol in own} | dict(linked)
         self.signature = Signature(plan)
 
         def table(steps: Sequence[object]) -> Table:
-            return Table(plan, [x for x in steps if isinstance(x, Launch)], self.library.address)
+            return Table(plan, [x for x in steps if isinstance(x, Launch)], addresses.__getitem__)
 
         self.stretches = [x if isinstance(x, PythonStep) else table(x) for x in plan.stretches()]
         python = (each for each in self.stretches if isinstance(each, PythonStep))
