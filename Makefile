@@ -27,7 +27,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/lint-imports --no-logo
 
 # `make bench ARGS="--quick matmul"` passes options and rows on.
-bench: $(VENV)/has-bench
+bench: $(VENV)/has-bench $(VENV)/has-bench-full
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:

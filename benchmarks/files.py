@@ -6,7 +6,16 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class RowFiles:
-    folder: Path
+    cache: Path
+    row: str
+
+    @property
+    def folder(self) -> Path:
+        return self.cache / self.row
+
+    @property
+    def inductor_cache(self) -> Path:
+        return self.cache / "inductor"
 
     @property
     def fg(self) -> Path:

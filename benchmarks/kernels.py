@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.onnx_graph import OnnxGraph
-from benchmarks.row import Arrays, Bytes, Flops, Row, format_shape
+from benchmarks.row import Arrays, Bytes, Flops, Forward, WrittenRow, as_parameters, format_shape
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -30,6 +30,7 @@ class Kernel:
     cost: Flops | Bytes
     input_shapes: Shapes
     weight_shapes: Shapes = field(default_factory=dict)
+    dims: dict[str, int] = field(default_factory=dict)
     fg: str
     onnx: Callable[[OnnxGraph], str]
     torch: Callable[..., Any]
@@ -53,11 +54,11 @@ class Kernel:
     def in_onnx(self, graph: OnnxGraph) -> list[str]:
         return [self.onnx(graph)]
 
-    def in_torch(self) -> Callable[..., list[Any]]:
+    def in_torch(self) -> list[Forward]:
         import torch
 
-        weights = [torch.from_numpy(weight) for weight in self.weights().values()]
-        return lambda *inputs: [self.torch(torch.nn.functional, *inputs, *weights)]
+        weights = list(as_parameters(self.weights()).values())
+        return [lambda *inputs: [self.torch(torch.nn.functional, *inputs, *weights)]]
 
 
 def chain(links: int, length: int) -> Kernel:
@@ -81,7 +82,7 @@ def chain(links: int, length: int) -> Kernel:
 
 MATRIX = (4096, 1024)
 
-KERNELS: list[Row] = [
+KERNELS: list[WrittenRow] = [
     Kernel(
         name="gelu",
         cost=passes_over(MATRIX, 3),

@@ -1,13 +1,11 @@
 """all-MiniLM-L6-v2 with its real weights: token states and sentence embeddings."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from benchmarks.onnx_graph import OnnxGraph
-from benchmarks.row import Arrays, Flops, download_weights, example, format_shape
+from benchmarks.row import Arrays, Flops, Forward, download_weights, example, format_shape
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 LAYERS, HEADS, WIDTH, VOCABULARY = 6, 12, 384, 30522
@@ -28,6 +26,10 @@ class MiniLM:
     def cost(self) -> Flops:
         multiplies_per_token = 12 * WIDTH**2 + 2 * self.seq * WIDTH
         return Flops(2 * LAYERS * self.batch * self.seq * multiplies_per_token)
+
+    @property
+    def dims(self) -> dict[str, int]:
+        return {"batch": self.batch, "seq": self.seq}
 
     def inputs(self) -> Arrays:
         """The first sentence fills its row, and the others end early, as in a padded batch."""
@@ -81,7 +83,7 @@ class MiniLM:
         keep = graph.Unsqueeze(graph.Cast("mask", to=TensorProto.FLOAT), np.array([1]))
         return [x, graph.LpNormalization(graph.Flatten(graph.MatMul(keep, x)))]
 
-    def in_torch(self) -> Callable[..., list[Any]]:
+    def in_torch(self) -> list[Forward]:
         from torch import Tensor
         from torch.nn.functional import normalize
         from transformers import AutoModel
@@ -93,4 +95,4 @@ class MiniLM:
             keep = mask[:, :, None]
             return [states, normalize((states * keep).sum(1) / keep.sum(1))]
 
-        return forward
+        return [forward]

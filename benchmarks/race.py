@@ -1,22 +1,19 @@
-"""Measures one row: compile, check every contender, then time them in alternating rounds."""
+"""Races jobs: compile, check every contender, then time them in alternating rounds."""
 
 import multiprocessing
-import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
 
 from benchmarks import worker
-from benchmarks.contenders import CONTENDERS, PEERS, Job
-from benchmarks.files import RowFiles
-from benchmarks.row import Row
+from benchmarks.contenders import Job
+from benchmarks.results import Entry
 
 TOLERANCE = 1e-4
 
@@ -27,73 +24,61 @@ class Effort:
     seconds_per_round: float
 
 
-def spread_of(rounds: list[float]) -> float:
-    """Half the interquartile range of the rounds, as a share of their median."""
-    low, median, high = statistics.quantiles(rounds, method="inclusive")
-    return (high - low) / 2 / median
-
-
-@dataclass
-class Entry:
-    """One contender's figures on one row."""
-
-    start_seconds: float
-    error: float
-    round_medians: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
-
-    @property
-    def seconds(self) -> float:
-        return statistics.median(self.round_medians)
-
-    @property
-    def spread(self) -> float:
-        return spread_of(self.round_medians)
-
-
-@dataclass(frozen=True)
-class Result:
-    row: Row
-    kernels: int
-    compile_seconds: float
-    entries: dict[str, Entry]
-
-    @property
-    def ratio(self) -> float:
-        return min(self.entries[peer].seconds for peer in PEERS) / self.entries["fusec"].seconds
-
-
-def race(row: Row, files: RowFiles, threads: int, effort: Effort) -> Result:
-    with TemporaryDirectory() as scratch, ExitStack() as workers:
-        job = Job(files, Path(scratch), threads)
-        started = time.perf_counter()
-        with spawn(worker.compile_cold, job) as pipe:
-            kernels = pipe.recv()
-            compile_seconds = time.perf_counter() - started
-
-        pipes: dict[str, Connection] = {}
-        entries: dict[str, Entry] = {}
-        for name in CONTENDERS:
-            started = time.perf_counter()
-            pipes[name] = workers.enter_context(spawn(worker.serve, job, name))
-            pipes[name].recv()
-            start_seconds = time.perf_counter() - started
-            pipes[name].recv()
-            error = relative_error(job.outputs, files.expected)
-            if not error <= TOLERANCE:
+def race(jobs: Mapping[str, Job], effort: Effort, tolerance: float) -> dict[str, Entry]:
+    """Each job gets a fresh process, so its start and its memory are its own."""
+    pipes: dict[str, Connection] = {}
+    entries: dict[str, Entry] = {}
+    with ExitStack() as workers:
+        for label, job in jobs.items():
+            compiled = compile_cold(job) if job.contender == "fusec" else (None, None)
+            pipes[label] = workers.enter_context(server())
+            entry = entries[label] = load(pipes[label], job)
+            entry.kernels, entry.compile_seconds = compiled
+            entry.error = relative_error(job.outputs, job.files.expected)
+            if not entry.error <= tolerance:
                 raise click.ClickException(
-                    f"{name} differs from PyTorch by {error:.1e} on {row.name}"
+                    f"{label} is wrong by {entry.error:.1e} on {job.files.row}"
                 )
-            entries[name] = Entry(start_seconds, error)
+        alternate(pipes, entries, effort)
+    return entries
 
-        for _ in range(effort.rounds):
-            for name, pipe in pipes.items():
-                pipe.send(effort.seconds_per_round)
-                entries[name].round_medians.append(pipe.recv())
-        for name, pipe in pipes.items():
-            pipe.send(None)
-            entries[name].peak_bytes = pipe.recv()
-    return Result(row, kernels, compile_seconds, entries)
+
+def compile_cold(job: Job) -> tuple[int, float]:
+    """The number of kernels, and the time from the launch of the interpreter."""
+    started = time.perf_counter()
+    with spawn(worker.compile_cold, job) as pipe:
+        return pipe.recv(), time.perf_counter() - started
+
+
+def load(pipe: Connection, job: Job) -> Entry:
+    """Have a server load the job, and leave its outputs."""
+    started = time.perf_counter()
+    pipe.send(job)
+    pipe.recv()
+    entry = Entry(start_seconds=time.perf_counter() - started)
+    pipe.recv()
+    return entry
+
+
+def alternate(
+    pipes: Mapping[str, Connection], entries: Mapping[str, Entry], effort: Effort
+) -> None:
+    """Time the loaded jobs in turns, and end them."""
+    for _ in range(effort.rounds):
+        for label, pipe in pipes.items():
+            pipe.send(effort.seconds_per_round)
+            entries[label].round_medians.append(pipe.recv())
+    for label, pipe in pipes.items():
+        pipe.send(None)
+        entries[label].peak_bytes = pipe.recv()
+
+
+@contextmanager
+def server() -> Iterator[Connection]:
+    """A process that takes one job after another."""
+    with spawn(worker.serve) as pipe:
+        yield pipe
+        pipe.send(None)
 
 
 @contextmanager

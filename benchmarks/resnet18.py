@@ -1,13 +1,21 @@
 """ResNet-18 with its real weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from benchmarks.onnx_graph import OnnxGraph
-from benchmarks.row import Arrays, Flops, download_weights, example, format_shape
+from benchmarks.row import (
+    Arrays,
+    Flops,
+    Forward,
+    as_parameters,
+    download_weights,
+    example,
+    format_shape,
+)
 
 MODEL = "timm/resnet18.a1_in1k"
 IMAGE = (3, 224, 224)
@@ -31,6 +39,10 @@ class ResNet18:
     @property
     def cost(self) -> Flops:
         return Flops(2 * self.batch * MULTIPLIES_PER_IMAGE)
+
+    @property
+    def dims(self) -> dict[str, int]:
+        return {"batch": self.batch}
 
     def inputs(self) -> Arrays:
         return {"image": np.random.default_rng(0).standard_normal((self.batch, *IMAGE), np.float32)}
@@ -59,11 +71,14 @@ class ResNet18:
         pooled = graph.Flatten(graph.GlobalAveragePool(x))
         return [graph.Gemm(pooled, "fc.weight", "fc.bias", transB=1)]
 
-    def in_torch(self) -> Callable[..., list[Any]]:
+    def in_torch(self) -> list[Forward]:
         import torch
 
-        weights = {name: torch.from_numpy(array) for name, array in self.weights().items()}
-        return lambda image: [forward(torch.nn.functional, image, weights)]
+        def in_layout(channels_last: bool) -> Forward:
+            weights = as_parameters(self.weights(), channels_last)
+            return lambda image: [forward(torch.nn.functional, image, weights)]
+
+        return [in_layout(channels_last=True), in_layout(channels_last=False)]
 
 
 def forward(f: Any, image: Any, weights: Mapping[str, Any]) -> Any:

@@ -13,8 +13,8 @@ import numpy as np
 import fusec
 from benchmarks.gpu.row import Row as GpuRow
 from benchmarks.gpu.rows import ROWS as GPU_ROWS
-from benchmarks.row import Row
-from benchmarks.rows import ROWS
+from benchmarks.row import WrittenRow
+from benchmarks.rows import WRITTEN_ROWS
 from fusec.comparing import compare
 from fusec.options import Tuning
 from fusec.runtime.gpu.platforms import PLATFORMS
@@ -36,7 +36,7 @@ def one_round(executable: fusec.Executable, inputs: Sequence[object]) -> tuple[f
 
 
 def race(
-    row: Row | GpuRow, build: Callable[..., fusec.Executable], seconds: float, rounds: int
+    row: WrittenRow | GpuRow, build: Callable[..., fusec.Executable], seconds: float, rounds: int
 ) -> str:
     inputs, weights = row.inputs(), row.weights()
     source = row.source() if isinstance(row, GpuRow) else row.in_fg()
@@ -84,7 +84,7 @@ def main(
     cached: bool,
 ) -> None:
     """Tunes each row for its own sizes, and times it against the untuned one, in turns."""
-    rows = GPU_ROWS if target in PLATFORMS else ROWS
+    rows = GPU_ROWS if target in PLATFORMS else WRITTEN_ROWS
     if not rows.keys() >= set(names):
         raise click.UsageError(f"the rows for {target} are: {', '.join(rows)}")
     build = partial(fusec.compile, target=target, threads=threads)

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from benchmarks.race import Effort, spread_of
+from benchmarks.race import Effort
+from benchmarks.results import spread_of
 
 WARM_UP_SHARE = 0.2
 

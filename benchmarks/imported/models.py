@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,22 +31,48 @@ def _published(repository: str, name: str, _: Path) -> Path:
     return Path(hf_hub_download(repository, name))
 
 
+def pytorch_model(name: str) -> Any:
+    """The model of `transformers` that the file of this name is exported from."""
+    kind, repository, _ = _FROM_PYTORCH[name]
+    return _from_transformers(kind, repository)
+
+
+def _from_transformers(kind: str, repository: str | None) -> Any:
+    """An image model with no repository gets random weights."""
+    import torch
+    import transformers
+
+    architecture = getattr(transformers, kind)
+    if repository:
+        model = architecture.from_pretrained(repository)
+    else:
+        torch.manual_seed(0)
+        model = architecture(architecture.config_class(num_labels=1000))
+        _calibrate(model, torch.randn(4, 3, 224, 224))
+    model.config.use_cache = False
+    return model.eval()
+
+
+def _calibrate(model: Any, images: Any) -> None:
+    """Without true statistics in its batch norms, a random model's values vanish or saturate."""
+    import torch
+
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+            # As after training, most values pass the activation.
+            torch.nn.init.uniform_(module.bias, 0.5, 1.5)
+    with torch.no_grad():
+        model.train()(images)
+
+
 def _exported(kind: str, repository: str | None, inputs: dict, dynamo: bool, path: Path) -> Path:
-    """A model of `transformers`, with random weights if it has no repository."""
     if path.exists():
         return path
 
     import torch
-    import transformers
 
-    torch.manual_seed(0)
-    architecture = getattr(transformers, kind)
-    model = (
-        architecture.from_pretrained(repository)
-        if repository
-        else architecture(architecture.config_class(initializer_range=0.2))
-    )
-    model.config.use_cache = False
+    model = _from_transformers(kind, repository)
 
     class Logits(torch.nn.Module):
         def __init__(self):
