@@ -23,6 +23,7 @@ from fusec.runtime.plan import (
     Launch,
     NativeCode,
     Plan,
+    PoolCode,
     PythonStep,
     Requirement,
     SourceOperation,
@@ -141,12 +142,15 @@ def _describe_code(code: NativeCode | GpuCode, store: Store) -> Record:
         "triple": code.triple,
         "features": code.features,
         "object": store(code.object),
+        "pool": code.pool and {"edition": code.pool.edition, "object": store(code.pool.object)},
     }
 
 
 def _restore_code(record: Record, fetch: Callable[[Extent], bytes]) -> NativeCode | GpuCode:
     if record["kind"] == _NATIVE_CODE:
-        return NativeCode(record["triple"], tuple(record["features"]), fetch(record["object"]))
+        triple, features, pool = record["triple"], tuple(record["features"]), record.get("pool")
+        pool = pool and PoolCode(pool["edition"], fetch(pool["object"]))
+        return NativeCode(triple, features, fetch(record["object"]), pool)
     if record["kind"] in PLATFORMS:
         return GpuCode(record["kind"], fetch(record["text"]).decode(), record["uses_f64"])
     raise _unknown("code of the kind", record["kind"])

@@ -58,7 +58,7 @@ class Runner(Protocol):
 
 
 def runner_for(plan: Plan, threads: int | None, device: "Device | None") -> Runner:
-    """Each is imported when needed: the CPU's loads LLVM."""
+    """Each is imported when needed."""
     if isinstance(plan.code, GpuCode):
         from fusec.runtime.gpu.runner import GpuRunner
 

@@ -219,6 +219,15 @@ class Workloads:
 
 
 @dataclass(frozen=True)
+class PoolCode:
+    """The thread pool's object file, which spares a process that only runs plans from LLVM."""
+
+    edition: int
+    """The CRC-32 of its source."""
+    object: bytes
+
+
+@dataclass(frozen=True)
 class NativeCode:
     """An object file. Each kernel in it is
 
@@ -231,6 +240,7 @@ class NativeCode:
     features: tuple[str, ...]
     """The instruction sets that it needs, by LLVM's names."""
     object: bytes
+    pool: PoolCode | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from xdsl.dialects.func import FuncOp
 
 from fusec.lowering import llvm
 from fusec.planning import Backend, Built, Formulas, Step, dims_of
+from fusec.runtime.cpu import pool
 from fusec.runtime.plan import Launch, NativeCode
 
 
@@ -27,7 +28,8 @@ class CpuBackend(Backend):
 
     def build(self, module: ModuleOp, steps: Sequence[Step], formulas: Formulas) -> Built:
         emitted, chip = self._emit(module), self._chip
-        code = NativeCode(chip.triple, chip.features, llvm.compile_object(emitted.text, chip))
+        kernels = llvm.compile_object(emitted.text, chip)
+        code = NativeCode(chip.triple, chip.features, kernels, pool.compiled(chip.triple))
         launches = tuple(
             Launch(
                 op.kernel.data, buffers, formulas.of(op.tasks.data), formulas.of(op.scratch.data)

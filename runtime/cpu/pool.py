@@ -3,11 +3,13 @@
 import ctypes
 import os
 import time
+import zlib
 from collections.abc import Callable
 from functools import cache
-from importlib import resources
+from pkgutil import get_data
 
 from fusec.runtime.cpu import jit
+from fusec.runtime.plan import NativeCode, PoolCode
 
 _RELAX = {
     "x86_64": "call void @llvm.x86.sse2.pause()",
@@ -19,7 +21,7 @@ _LINUX_MONOTONIC_CLOCK = 1  # for code that is exported from another system
 def source(triple: str) -> str:
     architecture, _ = jit.system_of(triple)
     clock = _LINUX_MONOTONIC_CLOCK if "linux" in triple else time.CLOCK_MONOTONIC
-    return f"""{resources.files("fusec.runtime.cpu").joinpath("pool.ll").read_text("utf-8")}
+    return f"""{(get_data(__name__, "pool.ll") or b"").decode()}
 @monotonic_clock = internal constant i32 {clock}
 
 define internal void @relax() nounwind {{
@@ -29,28 +31,39 @@ define internal void @relax() nounwind {{
 """
 
 
-class _Pool:
-    def __init__(self) -> None:
-        triple = jit.host_triple()
-        code = jit.assemble(source(triple), triple)
-        self._library = jit.Library(code, ("fusec_run", "fusec_forget_workers"))
-        signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p, ctypes.c_char_p)
-        self.run: Callable[[bytes, bytes], int] = signature(self._library.address("fusec_run"))
-        # The hook also keeps the code mapped for good, as the workers need.
-        os.register_at_fork(after_in_child=self._forget_workers)
+@cache
+def compiled(triple: str) -> PoolCode:
+    return PoolCode(_edition(triple), jit.assemble(source(triple), triple).object)
 
-    def _forget_workers(self) -> None:
-        ctypes.PYFUNCTYPE(None)(self._library.address("fusec_forget_workers"))()
+
+def _edition(triple: str) -> int:
+    return zlib.crc32(source(triple).encode())
+
+
+class _Pool:
+    def __init__(self, code: NativeCode) -> None:
+        triple, pool = code.triple, code.pool
+        # Another release's pool may read another table.
+        if pool is None or pool.edition != _edition(triple):
+            pool = compiled(triple := jit.host_triple())
+        symbols = "fusec_run", "fusec_forget_workers"
+        library = jit.Library(NativeCode(triple, (), pool.object), symbols)
+        run, forget_workers = map(library.address, symbols)
+        # Workers still run its code while the interpreter frees everything at exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+        signature = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p, ctypes.c_char_p)
+        self.run: Callable[[bytes, bytes], int] = signature(run)
+        os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(forget_workers))
 
 
 _pools: dict[None, _Pool] = {}
 
 
-@cache
-def runner() -> Callable[[bytes, bytes], int]:
+def runner(code: NativeCode) -> Callable[[bytes, bytes], int]:
     """The function that takes a launch table and packed base addresses, and returns a status.
 
-    It releases the GIL. Workers start when a launch first has tasks for them.
+    It releases the GIL. Workers start when a launch first has tasks for them. The first `code`,
+    which this machine must be able to run, supplies the pool for all.
     """
     # Threads that race to get here agree on one pool, with no lock for a fork to inherit.
-    return _pools.setdefault(None, _Pool()).run
+    return (_pools.get(None) or _pools.setdefault(None, _Pool(code))).run

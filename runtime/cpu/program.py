@@ -27,6 +27,7 @@ class Program:
         own = {launch.symbol for launch in launches} - linked.keys()
         self.library = jit.Library(plan.code, own)
         addresses = {symbol: self.library.address(symbol) for symbol in own} | dict(linked)
+        self.run = pool.runner(plan.code)
         self.signature = Signature(plan)
 
         def table(steps: Sequence[object]) -> Table:
@@ -73,7 +74,7 @@ class Call:
             x: y.filled(sizes, threads, stride) for x, y in program.on_demand.items()
         }
         self._sizes, self._arena_start = sizes, threads * stride
-        self._program, self._pack_bases, self._run = program, program.pack_bases, pool.runner()
+        self._program, self._pack_bases, self._run = program, program.pack_bases, program.run
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         """The arrays are dense, and have the types and shapes that the plan gives them."""

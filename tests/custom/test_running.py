@@ -35,8 +35,8 @@ def check_capped(executable):
 
 @pytest.fixture
 def native_calls(monkeypatch):
-    calls, run = [], pool.runner()
-    monkeypatch.setattr(pool, "runner", lambda: lambda *args: calls.append(None) or run(*args))
+    calls, runner = [], pool.runner
+    monkeypatch.setattr(pool, "runner", lambda x: lambda *y: calls.append(None) or runner(x)(*y))
     return calls
 
 

@@ -4,6 +4,7 @@ import math
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import fusec
 from fusec.pipeline import Options, compile_plan
+from fusec.runtime.cpu import loader
 from fusec.runtime.sizes import sizes_for
 from tests.e2e.cases import CASES
 
@@ -43,6 +45,20 @@ def link(plan, folder):
     launches = "-DLAUNCHES=" + ",".join(launch.symbol for launch in plan.launches)
     subprocess.run([COMPILER, "-static", launches, DRIVER, code, "-o", program], check=True)
     return program
+
+
+def link_by_ourselves(plan, folder):
+    """With the image that the runtime would map, at a fixed address."""
+    image, base = loader.Image(plan.code.object), 0x1000_0000
+    image.write(memoryview(memory := bytearray(image.size)), base, find=None)
+    (folder / "image").write_bytes(memory)
+    (folder / "image.s").write_text('.section .image, "awx"\n.incbin "image"\n')
+    symbols = [launch.symbol for launch in plan.launches]
+    places = [f"-Wl,--defsym={name}={base + at}" for name, at in image.offsets(symbols).items()]
+    places.append(f"-Wl,--section-start=.image={base:#x}")
+    command = [COMPILER, "-static", f"-DLAUNCHES={','.join(symbols)}", DRIVER, "image.s", *places]
+    subprocess.run([*command, "-o", "program"], cwd=folder, check=True)
+    return folder / "program"
 
 
 def run(plan, program, inputs):
@@ -96,5 +112,5 @@ def test_under_qemu(name, tmp_path):
     (case,) = (each for each in CASES if each.name == name)
     options = Options(arch="aarch64", weights=case.weight_data())
     plan = compile_plan(fusec.parse(case.source), options)
-    program = link(plan, tmp_path)
-    case.check(lambda inputs: run(plan, program, inputs))
+    for linker in link, link_by_ourselves:
+        case.check(partial(run, plan, linker(plan, tmp_path)))

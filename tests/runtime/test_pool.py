@@ -163,6 +163,7 @@ def test_code_for_another_system_can_be_saved_but_not_run(tmp_path):
 
 
 def test_code_for_instructions_that_the_cpu_lacks_is_refused(monkeypatch):
+    monkeypatch.setattr(jit.processor, "_listed", lambda: {"avx2"})
     monkeypatch.setattr(jit, "_host_features", lambda: {"avx2": True, "avx512f": False})
     plan = plans.add_bias()
     wide = replace(plan, code=replace(plan.code, features=("avx2", "avx512f")))

@@ -118,6 +118,7 @@ def test_a_compiled_model_for_a_wider_chip_is_refused_here(files, monkeypatch):
 
     _, path = files
     shared(arch="x86-64-v4").save(path)
+    monkeypatch.setattr(jit.processor, "_listed", lambda: {"avx2"})
     monkeypatch.setattr(jit, "_host_features", lambda: {"avx2": True, "avx512f": False})
     with pytest.raises(FusecError, match=r"it (needs avx512f|is for x86_64).*compile it again"):
         works(fusec.load(path))
