@@ -1,0 +1,1 @@
+"""Matrix products and convolutions of many shapes, beside ONNX Runtime."""
