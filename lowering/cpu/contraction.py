@@ -1,40 +1,30 @@
 """The skeleton for contractions: matrix products, einsum and every convolution.
 
-    for each tile of rows and columns:          its sums stay in L2
-        for each block of the depth:
+    for each tile of rows and columns:
+        for each block of the depth:            its rows and a panel stay in L2
             pack the operands that need it
-            for each panel of columns:          it stays in L1
+            for each panel of columns:
                 for each few rows:
                     sum over the block          in registers
-        run the epilogue over the sums
+                    after the last block, run the epilogue
 
 A convolution's rows are its output positions and its depth is its window, so its matrix is never
 formed: the register tiles read windows of the input, or of a padded patch of it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, is_weight
-from fusec.dialects.index import (
-    Axis,
-    Index,
-    at_most,
-    ceil_div,
-    minimum,
-    product,
-    round_up,
-    stride,
-    substitute,
-    total,
-)
+from fusec.dialects.index import Axis, Index, at_most, round_up, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles
-from fusec.dialects.term import Axes, Term
+from fusec.dialects.term import Term
 from fusec.lowering.builder import Values
-from fusec.lowering.cpu.frame import Frame, row_pitch
-from fusec.lowering.cpu.operands import Packer, offsets_of
+from fusec.lowering.cpu.frame import CACHE_LINE, Frame, is_staged, row_pitch
+from fusec.lowering.cpu.operands import Packer
+from fusec.lowering.cpu.panels import Ahead, Block, Piece
 from fusec.lowering.cpu.tiles import (
     Box,
     capacity_of,
@@ -44,11 +34,8 @@ from fusec.lowering.cpu.tiles import (
     points,
     tiles,
 )
-from fusec.lowering.evaluate import Evaluator, Places
+from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Place, Point
-
-UNROLL = 4
-FULLY_UNROLLED = 9
 
 
 def scheduled_contraction(stage: ComputeOp, schedule: RegisterTiles) -> Contraction:
@@ -62,180 +49,127 @@ def lower_contraction(frame: Frame, stage: ComputeOp, schedule: RegisterTiles) -
     sizes = dict(zip(nest.axes + nest.reduced, schedule.tile, strict=True))
     for batch in points(Point(builder), box, problem.batch, Loops()):
         for tile in tiles(builder, box, (*problem.down, problem.across), sizes):
-            sums = _Sums(frame, problem, schedule, tile)
-            packer, rows, columns = Packer(frame, problem, batch), frame.place, frame.place
-            if isinstance(schedule.row_operand, Patch):
-                rows = packer.patch(tile, schedule.row_operand.loops)
-            for block in tiles(builder, tile, problem.depth, sizes, even_empty=True):
-                if isinstance(schedule.row_operand, Loops):
-                    rows = packer.rows(block, schedule.row_operand)
-                if isinstance(schedule.column_operand, Loops):
-                    columns = packer.columns(block, schedule.column_operand)
-                _Block(frame, problem, schedule, batch, block, sums, rows, columns).run()
-            builder.fence()
-            axes = schedule.epilogue.order((*problem.down, problem.across))
-            for point in points(batch, tile, axes, schedule.epilogue):
-                value = Evaluator(point, sums.place).value(nest.body)
-                point.store(value, frame.destination(stage))
-
-
-class _Sums:
-    """A tile's sums, padded to whole register tiles so that those need no masks."""
-
-    def __init__(
-        self, frame: Frame, problem: Contraction, schedule: RegisterTiles, tile: Box
-    ) -> None:
-        self.frame, self.problem, self.tile = frame, problem, tile
-        dtype = problem.reduction.dtype
-        self.pitch = row_pitch(round_up(tile[problem.across].capacity, schedule.lanes), dtype)
-        rows = round_up(capacity_of(tile, problem.down), schedule.rows)
-        self.buffer = frame.allocate(dtype, rows * self.pitch)
-
-    def of_row(self, row: Index) -> Place:
-        return Place(self.buffer, row * self.pitch + place_in(self.tile, (self.problem.across,)))
-
-    def place(self, node: Term) -> Place | None:
-        if node is self.problem.reduction:
-            return self.of_row(place_in(self.tile, self.problem.down))
-        return self.frame.place(node)
+            _Tile(frame, stage, problem, schedule, batch, tile, sizes).run()
 
 
 @dataclass
-class _Block:
-    """Adds one block of the depth to a tile's sums."""
-
+class _Tile:
     frame: Frame
+    stage: ComputeOp
     problem: Contraction
     schedule: RegisterTiles
     batch: Point
     box: Box
-    sums: _Sums
-    row_places: Places
-    column_places: Places
+    sizes: dict[Axis, Index]
+
+    def __post_init__(self) -> None:
+        problem, schedule, box = self.problem, self.schedule, self.box
+        self.builder, dtype = self.frame.builder, problem.reduction.dtype
+        self.is_eager = schedule.epilogue.vector == schedule.vector
+        """Whether each register tile is finished at once, so its stores overlap the next's sums."""
+        one_block = all(at_most(box[axis].capacity, self.sizes[axis]) for axis in problem.depth)
+        self.keeps_sums = not (self.is_eager and one_block)
+        # Padded to whole register tiles, so that those need no masks.
+        rows, self.pitch = schedule.rows, schedule.lanes
+        if self.keeps_sums:
+            rows = round_up(capacity_of(box, problem.down), rows)
+            self.pitch = row_pitch(round_up(box[problem.across].capacity, self.pitch), dtype)
+        self.sums = self.frame.allocate(dtype, rows * self.pitch)
 
     def run(self) -> None:
-        builder, schedule, across = self.frame.builder, self.schedule, self.problem.across
-        builder.fence()
-        self.rows = length_of(self.box, self.problem.down)
-        self.panels = ceil_div(self.box[across].length, schedule.lanes)
-        short = schedule.short_rows if self.rows % schedule.rows != 0 else 0
-        # Rows left over take a whole register tile, unless the short one holds them.
-        self.full_tiles = (self.rows + schedule.rows - 1 - short) // schedule.rows
-        for panel in builder.loop(self.panels, "panel", outline=True):
-            for number in builder.loop(self.full_tiles, "rows"):
-                self._register_tile(panel, number, schedule.rows)
-            left_over = minimum(1, self.rows - self.full_tiles * schedule.rows) if short else 0
-            if not at_most(left_over, 0):
-                for _ in builder.loop(left_over, "rest"):
-                    self._register_tile(panel, self.full_tiles, short)
+        frame, problem, schedule = self.frame, self.problem, self.schedule
+        packer, rows, columns = Packer(frame, problem, self.batch), frame.place, frame.place
+        if isinstance(schedule.row_operand, Patch):
+            rows = packer.patch(self.box, schedule.row_operand.loops)
+        for box in tiles(self.builder, self.box, problem.depth, self.sizes, even_empty=True):
+            if isinstance(schedule.row_operand, Loops):
+                rows = packer.rows(box, schedule.row_operand)
+            if isinstance(schedule.column_operand, Loops):
+                columns = packer.columns(box, schedule.column_operand)
+            self._add(Block(problem, schedule, self.batch, box, rows, columns))
+        if not self.is_eager:
+            self.builder.fence()
+            axes = schedule.epilogue.order((*problem.down, problem.across))
+            offset = place_in(self.box, problem.down) * self.pitch + self._column
+            for point in points(self.batch, self.box, axes, schedule.epilogue):
+                self._finish(point, Place(self.sums, offset))
 
-    def _register_tile(self, panel: Index, number: Index, height: int) -> None:
-        builder, problem, schedule = self.frame.builder, self.problem, self.schedule
-        dtype, first = problem.reduction.dtype, number * schedule.rows
-        start = self.box[problem.across].start + panel * schedule.lanes
-        columns = self.batch.across(problem.across, start, schedule.lanes)
-        rows = [self.batch.at(self._row(first + row)) for row in range(height)]
-        prefetch = self._prefetcher(columns, panel, number)
+    def _add(self, block: Block) -> None:
+        depth, box = self.problem.depth, block.box
+        before = total(box[axis].start for axis in depth)
+        remaining = total(axis.extent - box[axis].start - box[axis].length for axis in depth)
+        for part in block.pieces():
+            ahead = self._next_panel(block, part.panel, remaining)
+            block.multiply(part, partial(self._sums_of, part), ahead, resumes=before - 1)
+            if self.is_eager and remaining == 0:
+                self._finish_rows(part)
+            elif self.is_eager:
+                is_last = self.builder.holds(-remaining)
+                self.builder.branch(is_last, partial(self._finish_rows, part), tuple)
 
-        def step(depth: dict[Axis, Index], sums: Values) -> Values:
-            right = Evaluator(columns.at(depth), self.column_places).value(problem.column)
-            prefetch(depth)
-            lefts = (Evaluator(row.at(depth), self.row_places).value(problem.row) for row in rows)
-            if dtype.is_float:
-                return [builder.apply("fma", x, right, s) for x, s in zip(lefts, sums, strict=True)]
-            products = (builder.apply("mul", left, right) for left in lefts)
-            return [builder.apply("add", s, p) for p, s in zip(products, sums, strict=True)]
+    def _sums_of(self, part: Piece, row: Index) -> Place:
+        across = self.problem.across
+        if not self.keeps_sums:
+            return Place(self.sums, row * self.pitch + across - part.columns.start)
+        return Place(self.sums, (part.rows.start + row) * self.pitch + self._column)
 
-        zero = builder.constant(0.0 if dtype.is_float else 0, dtype, schedule.lanes)
-        sums = self._over_depth(self._depth_loops(), {}, [zero] * height, step)
-        blocks_before = total(self.box[axis].start for axis in problem.depth)
+    @property
+    def _column(self) -> Index:
+        return place_in(self.box, (self.problem.across,))
 
-        def store(add: bool) -> Values:
-            for row, value in enumerate(sums):
-                place = self.sums.of_row(first + row)
-                columns.store(
-                    builder.apply("add", columns.load(place), value) if add else value, place
-                )
-            return ()
+    def _finish_rows(self, part: Piece) -> Values:
+        problem, across = self.problem, self.problem.across
+        self.builder.fence()
+        for row in self.builder.loop(part.rows.length, "row"):
+            start = self.batch.at(point_of(self.box, problem.down, part.rows.start + row))
+            self._prefetch_row(part.rows.start + row + self.schedule.rows, part.columns.start)
+            for point in points(start, {across: part.columns}, (across,), self.schedule.epilogue):
+                self._finish(point, self._sums_of(part, row))
+        return ()
 
-        if blocks_before == 0:
-            store(add=False)
-        else:
-            builder.branch(
-                columns.holds(blocks_before - 1), lambda: store(True), lambda: store(False)
-            )
+    def _prefetch_row(self, row: Index, column: Index) -> None:
+        """What the next register tile's epilogue will read and write."""
+        problem, nest = self.problem, self.stage.nest
+        at = self.batch.at({**point_of(self.box, problem.down, row), problem.across: column})
+        by_row = [
+            (read.value, read.indices)
+            for read in nest.reads
+            if not read.axes.isdisjoint(problem.down) and read.axes.issubset(nest.axes)
+        ]
+        for value, indices in (*by_row, (self.stage.result, nest.store)):
+            place = self.frame.element(value, indices)
+            if not is_staged(value) and stride(place.offset, problem.across) == 1:
+                for step in range(0, self.schedule.lanes, CACHE_LINE // place.dtype.bytes):
+                    offset = self.builder.index(at.resolve(place.offset) + step)
+                    self.builder.prefetch(place.buffer, offset)
 
-    def _row(self, row: Index) -> dict[Axis, Index]:
-        """A row past the end repeats the last one, and its sums are never used."""
-        builder = self.frame.builder
-        if self.rows % self.schedule.rows != 0 and not at_most(row + 1, self.rows):
-            row = builder.bind(builder.index(minimum(row, self.rows - 1)), self.rows, "row")
-        return point_of(self.box, self.problem.down, row)
+    def _finish(self, point: Point, sums: Place) -> None:
+        def place(node: Term) -> Place | None:
+            return sums if node is self.problem.reduction else self.frame.place(node)
 
-    def _depth_loops(self) -> list[Axes]:
-        """Axes share a loop where both operands run on from one to the next."""
-        problem, loops = self.problem, [self.problem.depth[-1:]]
-        offsets = offsets_of(problem.row, self.row_places)
-        offsets += offsets_of(problem.column, self.column_places)
-        for axis in reversed(problem.depth[:-1]):
-            joined = (axis, *loops[0])
-            counter = Axis("depth", length_of(self.box, joined))
-            moved = [substitute(each, point_of(self.box, joined, counter)) for each in offsets]
-            if all(stride(each, counter) is not None for each in moved):
-                loops[0] = joined
-            else:
-                loops.insert(0, (axis,))
-        return loops
+        value = Evaluator(point, place).value(self.stage.nest.body)
+        point.store(value, self.frame.destination(self.stage))
 
-    def _over_depth(
-        self,
-        loops: list[Axes],
-        depth: dict[Axis, Index],
-        sums: Values,
-        step: Callable[[dict[Axis, Index], Values], Values],
-    ) -> Values:
-        if not loops:
-            return step(depth, sums)
-
-        def trip(counter: Index, sums: Values) -> Values:
-            deeper = {**depth, **point_of(self.box, loops[0], counter)}
-            return self._over_depth(loops[1:], deeper, sums, step)
-
-        trips = length_of(self.box, loops[0])
-        steps = product(length_of(self.box, axes) for axes in loops)
-        if isinstance(trips, int) and at_most(steps, FULLY_UNROLLED):
-            return self.frame.builder.repeat(trips, sums, trip, "k", trips)
-        return self.frame.builder.repeat(trips, sums, trip, "k", 1 if loops[1:] else UNROLL)
-
-    def _prefetcher(
-        self, columns: Point, panel: Index, number: Index
-    ) -> Callable[[dict[Axis, Index]], None]:
-        """While the rows go through one panel of a weight, they fetch the next from memory."""
-        builder, problem, box = self.frame.builder, self.problem, self.box
-        lanes = self.schedule.lanes
+    def _next_panel(self, block: Block, panel: Index, remaining: Index) -> Ahead | None:
+        """Of a weight, which comes from memory."""
+        builder, problem, box, lanes = self.builder, self.problem, block.box, self.schedule.lanes
         reads = term.reads(problem.column)
         direct = isinstance(self.schedule.column_operand, Direct)
         place = self.frame.place(reads[0]) if direct and is_weight(reads[0]) else None
         if place is None:
-            return lambda depth: None
+            return None
 
         def panel_at(column: Index, depth: dict[Axis, Index]) -> Index:
             return self.batch.at({problem.across: column, **depth}).resolve(place.offset)
 
         span, length = box[problem.across], length_of(box, problem.depth)
         here = {axis: box[axis].start for axis in problem.depth}
-        origin: dict[Axis, Index] = dict.fromkeys(problem.depth, 0)
         following = builder.index(panel_at(span.start + (panel + 1) * lanes, here))
+        if remaining == 0:
+            return Ahead(place.buffer, following)
+        origin: dict[Axis, Index] = dict.fromkeys(problem.depth, 0)
         next_block = builder.index(panel_at(span.start, here) + length * lanes)
-        next_tile = builder.index(panel_at(span.start + self.panels * lanes, origin))
-        remaining = total(a.extent - box[a].start - box[a].length for a in problem.depth)
-        after = builder.apply("where", columns.holds(remaining - 1), next_block, next_tile)
-        base = builder.apply("where", columns.holds(self.panels - panel - 2), following, after)
-        pace = ceil_div(lanes, ceil_div(self.rows, self.schedule.rows))
-        base = builder.apply("add", base, builder.index(number * length * pace))
-
-        def prefetch(depth: dict[Axis, Index]) -> None:
-            done = builder.index(substitute(place_in(box, problem.depth), depth) * pace)
-            builder.prefetch(place.buffer, builder.apply("add", base, done))
-
-        return prefetch
+        next_tile = builder.index(panel_at(span.start + block.panels * lanes, origin))
+        after = builder.apply("where", builder.holds(remaining - 1), next_block, next_tile)
+        within = builder.holds(block.panels - panel - 2)
+        return Ahead(place.buffer, builder.apply("where", within, following, after))

@@ -117,9 +117,10 @@ class Frame:
         return buffer
 
     def place(self, node: Term) -> Place | None:
-        if not isinstance(node, Read):
-            return None
-        return Place(self._buffers[node.value], offset_in(node.value, node.indices, self.tile))
+        return self.element(node.value, node.indices) if isinstance(node, Read) else None
+
+    def element(self, value: SSAValue, indices: Shape) -> Place:
+        return Place(self._buffers[value], offset_in(value, indices, self.tile))
 
     def prefetch_next_tile(self, point: Point, box: Box, axes: Axes) -> None:
         """Keep pace with a point on its way through `axes`, one tile ahead in every stream."""
@@ -132,5 +133,4 @@ class Frame:
                 self.builder.prefetch(self._buffers[value], self.builder.index(ahead + step))
 
     def destination(self, stage: ComputeOp) -> Place:
-        offset = offset_in(stage.result, stage.nest.store, self.tile)
-        return Place(self._buffers[stage.result], offset)
+        return self.element(stage.result, stage.nest.store)

@@ -46,6 +46,8 @@ CYCLES_PER_FAR_BYTE = 0.03
 """What prefetching fails to hide of a trip beyond L2."""
 IDLE_TASKS = 0.5
 """Threads start and run unevenly, so they wait for a part of the last task."""
+DEEPEST_BLOCK = 1024
+"""A block's products are added one after another, so its length bounds their rounding error."""
 TRANSPOSED_SIDE = 64
 MOST_SYMBOLIC_SIZES = 2
 
@@ -179,9 +181,8 @@ class _Blocking:
         vectors = schedule.lanes // target.lanes(self.element)
         self.registers = RegisterTile(schedule.rows, vectors, schedule.lanes)
         self.share = overlap(windows(problem)) if isinstance(schedule.row_operand, Patch) else 1
-        # A panel and the rows that pass it fill L1.
-        steps = target.l1_bytes // (self.element * (schedule.lanes + schedule.rows))
-        steps = prefer.scaled("depth", steps)
+        panel_steps = target.l2_bytes // 2 // (self.element * schedule.lanes)
+        steps = prefer.scaled("depth", min(DEEPEST_BLOCK, panel_steps))
         line = {problem.depth[-1]: CACHE_LINE // self.element}
         self.depth = fill(problem.depth, round_up(steps, CACHE_LINE // self.element), line)
 

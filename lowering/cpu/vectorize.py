@@ -173,6 +173,8 @@ class _Vectorizer:
         column_cycles, column_operand = self._column_operand(problem, depth, tile.lanes)
         epilogue_cycles, epilogue = self._epilogue(problem, down)
 
+        if epilogue.vector == across.name:
+            epilogue = replace(epilogue, lanes=tile.lanes)
         height, width = typical(rows), typical(across.extent)
         step = tile.cycles(height) * -(-width // tile.lanes)
         step += row_cycles * height + column_cycles * width

@@ -23,11 +23,11 @@ func.func @one_task(%x: !graph.tensor<f32[256]>) -> !graph.tensor<f32[256]> {
 
 // -----
 
-// The depth is cut so that a panel stays in L1.
+// A long depth is cut into equal blocks.
 // CHECK-LABEL: @blocks
-// CHECK:         nest.kernel [r0 < 960, r1 < 960] tile {{\[}}[[TILE:[0-9]+, [0-9]+]]]
-// CHECK:         tile = {{\[}}[[TILE]], 320]
-func.func @blocks(%x: !graph.tensor<f32[960, 960]>) -> !graph.tensor<f32[960, 960]> {
-  %y = nest.compute [i0 < 960, i1 < 960] over [k0 < 960] { sum[k0](mul(%x[i0, k0], %x[k0, i1])) } : f32[960, 960]
-  func.return %y : !graph.tensor<f32[960, 960]>
+// CHECK:         nest.kernel [r0 < 1920, r1 < 1920] tile {{\[}}[[TILE:[0-9]+, [0-9]+]]]
+// CHECK:         tile = {{\[}}[[TILE]], 960]
+func.func @blocks(%x: !graph.tensor<f32[1920, 1920]>) -> !graph.tensor<f32[1920, 1920]> {
+  %y = nest.compute [i0 < 1920, i1 < 1920] over [k0 < 1920] { sum[k0](mul(%x[i0, k0], %x[k0, i1])) } : f32[1920, 1920]
+  func.return %y : !graph.tensor<f32[1920, 1920]>
 }
