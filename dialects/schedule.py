@@ -69,6 +69,10 @@ class RegisterTiles(Schedule):
     epilogue: Loops
     tile: Shape = ()
     """The cache block, for each parallel axis and then each reduced one."""
+    streams: int = 1
+    """A register tile that has a panel to itself reads this many parts of it side by side."""
+    widens: bool = False
+    """Whether tall register tiles share a copy of a narrow weight's panel, in the sums' type."""
 
 
 # A GPU's schedules belong to a whole kernel.

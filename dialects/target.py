@@ -22,6 +22,8 @@ class Target:
     """The most threads in a GPU's work-group; 0 on a CPU."""
     local_bytes: int = 0
     """The memory that a work-group's threads can share."""
+    widens_f16: bool = False
+    """Whether one instruction turns a vector of f16 into f32."""
 
     @property
     def is_gpu(self) -> bool:

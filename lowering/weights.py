@@ -16,7 +16,7 @@ from fusec.dialects.index import Axis, Index, Shape, substitute, symbols
 from fusec.dialects.passes import Compilation
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dialects.term import Axes, Read
-from fusec.dtypes import Array
+from fusec.dtypes import Array, DType
 
 MOST_GROWTH = 4
 """A window reads each element many times. Such a read is not worth laying out."""
@@ -25,25 +25,38 @@ MOST_GROWTH = 4
 class Packer:
     def __init__(self, compilation: Compilation) -> None:
         self.compilation = compilation
-        self.packed: dict[tuple[SSAValue, Shape, Axes], SSAValue] = {}
+        self.packed: dict[tuple[SSAValue, Shape, Axes, DType], SSAValue] = {}
 
     def in_order(self, read: Read, axes: Axes) -> Read:
         """The same elements from a copy that has one dimension for each of these axes it uses."""
         own = tuple(axis for axis in axes if axis in read.axes)
         return Read(self.copy(read, own, {}), own)
 
-    def copy(self, read: Read, dims: Axes, values: dict[Axis, Index]) -> SSAValue:
+    def narrowest(self, read: Read) -> DType:
+        """The smallest type that is quick to widen, and holds every bit of a weight."""
+        weight = read.value.owner
+        assert isinstance(weight, WeightOp)
+        data = self.compilation.weights.get(weight.key.data)
+        if data is None or read.dtype is not DType.F32:
+            return read.dtype
+        halves = (DType.BF16, DType.F16) if self.compilation.target.widens_f16 else (DType.BF16,)
+        return next((half for half in halves if _holds(half, data)), read.dtype)
+
+    def copy(
+        self, read: Read, dims: Axes, values: dict[Axis, Index], dtype: DType | None = None
+    ) -> SSAValue:
         """A weight that holds, at each point of `dims`, what `read` finds there."""
         plain = {axis: Axis(f"d{number}", axis.extent) for number, axis in enumerate(dims)}
         indices = tuple(substitute(substitute(each, values), plain) for each in read.indices)
-        key = read.value, indices, tuple(plain.values())
+        dtype = dtype or read.dtype
+        key = read.value, indices, tuple(plain.values()), dtype
         if key not in self.packed:
             weight = read.value.owner
             assert isinstance(weight, WeightOp)
             name, shape = f"{weight.key.data}.packed", tuple(axis.extent for axis in dims)
             if (data := self.compilation.weights.get(weight.key.data)) is not None:
-                name = self.compilation.add_weight(name, _gather(data, indices, key[2]))
-            copy = WeightOp.of((), Tensor(read.dtype, shape), key=name)
+                name = self.compilation.add_weight(name, _gather(_as(dtype, data), indices, key[2]))
+            copy = WeightOp.of((), Tensor(dtype, shape), key=name)
             copy.result.name_hint, copy.location = weight.result.name_hint, weight.location
             Rewriter.insert_op(copy, InsertPoint.after(weight))
             self.packed[key] = copy.result
@@ -65,6 +78,20 @@ def erase_unused_weights(module: ModuleOp) -> int:
     for op in unused:
         Rewriter.erase_op(op)
     return len(unused)
+
+
+def _as(dtype: DType, data: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return data.astype(dtype.numpy, copy=False)
+
+
+def _holds(half: DType, data: Array) -> bool:
+    """In pieces, since the first usually says no."""
+    pieces = np.nditer(data, ["external_loop", "buffered", "zerosize_ok"], buffersize=1 << 16)
+    return all(
+        np.array_equal(_as(DType.F32, _as(half, piece)).view(np.uint32), piece.view(np.uint32))
+        for piece in map(np.asarray, pieces)
+    )
 
 
 def _strided(data: Array, indices: Shape, dims: Axes) -> Array | None:

@@ -75,6 +75,13 @@ class Group:
         return sizes
 
     @cached_property
+    def weight_bytes(self) -> int:
+        """Of those that its reductions go through."""
+        reductions = (found for op in self.rows if (found := op.nest.reduction))
+        reads = {read for each in reductions for read in term.reads(each) if is_weight(read)}
+        return sum(typical(volume(read.axes)) * read.dtype.bytes for read in reads)
+
+    @cached_property
     def has_contraction(self) -> bool:
         return any(Contraction.match(op.nest) for op in self.rows)
 
@@ -136,7 +143,8 @@ def pays(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
         return False
     if target.is_gpu:
         return _pays_on_gpu(joined, parts, target)
-    if isinstance(joined.work, int) and joined.work <= SMALL_WORK:
+    small = isinstance(joined.work, int) and joined.work <= SMALL_WORK
+    if small and joined.weight_bytes <= target.l2_bytes // 4:
         return True
     rows = typical(volume(joined.shared))
     few = rows < min(ENOUGH_ROWS, target.threads)

@@ -17,7 +17,7 @@ from functools import partial
 
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, is_weight
-from fusec.dialects.index import Axis, Index, at_most, round_up, stride, total
+from fusec.dialects.index import Axis, Index, at_most, minimum, round_up, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles
 from fusec.dialects.term import Term
@@ -27,6 +27,7 @@ from fusec.lowering.cpu.operands import Packer
 from fusec.lowering.cpu.panels import Ahead, Block, Piece
 from fusec.lowering.cpu.tiles import (
     Box,
+    Span,
     capacity_of,
     length_of,
     place_in,
@@ -34,7 +35,7 @@ from fusec.lowering.cpu.tiles import (
     points,
     tiles,
 )
-from fusec.lowering.evaluate import Evaluator
+from fusec.lowering.evaluate import Evaluator, Places
 from fusec.lowering.points import Place, Point
 
 
@@ -86,13 +87,23 @@ class _Tile:
                 rows = packer.rows(box, schedule.row_operand)
             if isinstance(schedule.column_operand, Loops):
                 columns = packer.columns(box, schedule.column_operand)
-            self._add(Block(problem, schedule, self.batch, box, rows, columns))
+            widen = partial(self._widened, packer, box) if schedule.widens else None
+            self._add(Block(problem, schedule, self.batch, box, rows, columns, widen))
         if not self.is_eager:
             self.builder.fence()
             axes = schedule.epilogue.order((*problem.down, problem.across))
             offset = place_in(self.box, problem.down) * self.pitch + self._column
             for point in points(self.batch, self.box, axes, schedule.epilogue):
                 self._finish(point, Place(self.sums, offset))
+
+    def _widened(self, packer: Packer, box: Box, part: Piece) -> Places:
+        """The first register tile of a panel makes the copy."""
+        across, lanes, places = self.problem.across, self.schedule.lanes, self.frame.place
+        panel = {**box, across: Span(part.columns.start, lanes, lanes)}
+        for _ in self.builder.loop(1 - minimum(part.number, 1), "first"):
+            places = packer.columns(panel, Loops(across.name, lanes, lanes))
+        self.builder.fence()
+        return places
 
     def _add(self, block: Block) -> None:
         depth, box = self.problem.depth, block.box

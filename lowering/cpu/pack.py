@@ -12,6 +12,7 @@ from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Direct, Loops, RegisterTiles
 from fusec.dialects.term import Read, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
+from fusec.lowering.cpu.streams import for_few_rows, waits_for_memory
 from fusec.lowering.weights import Packer, can_pack, erase_unused_weights
 
 
@@ -38,6 +39,7 @@ class _Packer(Packer):
     def pack_panels(self, stage: ComputeOp, schedule: RegisterTiles) -> None:
         problem, lanes = scheduled_contraction(stage, schedule), schedule.lanes
         across, column = problem.across, problem.column
+        waits = waits_for_memory(problem, self.compilation.target)
         packed: dict[Term, Term] = {}
         for read in term.reads(column):
             if across in read.axes and can_pack(read, (*problem.batch, across, *problem.depth)):
@@ -51,11 +53,14 @@ class _Packer(Packer):
                     **{axis: axis for axis in problem.depth if axis in read.axes},
                     lane: across % lanes,
                 }
-                source = self.copy(read, tuple(dims), {across: panel * lanes + lane})
-                packed[read] = Read(source, tuple(dims.values()))
+                stored = self.narrowest(read) if waits and read is column else read.dtype
+                source = self.copy(read, tuple(dims), {across: panel * lanes + lane}, stored)
+                packed[read] = term.cast(Read(source, tuple(dims.values())), read.dtype)
         stage.nest = stage.nest.replaced(packed.get)
         if (column.operand if isinstance(column, term.Cast) else column) in packed:
-            stage.schedule = replace(schedule, column_operand=Direct())
+            schedule = replace(schedule, column_operand=Direct())
+            problem = scheduled_contraction(stage, schedule)
+            stage.schedule = for_few_rows(problem, schedule) if waits else schedule
 
     def pack_vectors(self, stage: ComputeOp, schedule: Loops) -> None:
         axes = schedule.order(stage.nest.axes + stage.nest.reduced)

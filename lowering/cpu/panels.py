@@ -1,7 +1,7 @@
 """The innermost loops of every contraction: register tiles that go through panels of columns."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -12,6 +12,7 @@ from fusec.dialects.index import (
     Index,
     at_most,
     ceil_div,
+    maximum,
     minimum,
     product,
     stride,
@@ -21,6 +22,7 @@ from fusec.dialects.schedule import RegisterTiles
 from fusec.dialects.term import Axes
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.operands import offsets_of
+from fusec.lowering.cpu.streams import in_streams
 from fusec.lowering.cpu.tiles import Box, Span, length_of, piece, place_in, point_of
 from fusec.lowering.evaluate import Evaluator, Places
 from fusec.lowering.points import Place, Point
@@ -56,6 +58,8 @@ class Block:
     box: Box
     row_places: Places
     column_places: Places
+    widen: Callable[[Piece], Places] | None = None
+    """Gives the copy of a panel that tall register tiles read."""
 
     def __post_init__(self) -> None:
         self.builder = self.batch.builder
@@ -80,8 +84,10 @@ class Block:
         builder, tall, short = self.builder, self.schedule.rows, self.schedule.short_rows
 
         def tile(height: int) -> Values:
+            widen = self.widen if height == tall else None
+            block = replace(self, column_places=widen(part)) if widen else self
             for _ in builder.loop(1, "tile", outline=True):
-                self._register_tile(part, height, sums, ahead, resumes)
+                block._register_tile(part, height, sums, ahead, resumes)
             return ()
 
         if not short or at_most(short + 1, part.rows.length):
@@ -104,10 +110,12 @@ class Block:
         dtype, first = problem.reduction.dtype, part.rows.start
         columns = self.batch.across(problem.across, part.columns.start, lanes)
         rows = [self.batch.at(self._row(first + row, height)) for row in range(height)]
+        alone = height < self.schedule.rows or at_most(self.rows, height)
+        streams = self.schedule.streams if alone else 1
 
         def step(depth: dict[Axis, Index], sums: Values) -> Values:
             right = Evaluator(columns.at(depth), self.column_places).value(problem.column)
-            if ahead:
+            if ahead and streams == 1:
                 self._prefetch(ahead, part.number, depth)
             lefts = (Evaluator(row.at(depth), self.row_places).value(problem.row) for row in rows)
             if dtype.is_float:
@@ -116,7 +124,7 @@ class Block:
             return [builder.apply("add", s, p) for p, s in zip(products, sums, strict=True)]
 
         zero = builder.constant(0.0 if dtype.is_float else 0, dtype, lanes)
-        sums = self._over_depth(self._depth_loops(), {}, [zero] * height, step)
+        sums = self._over_depth(self._depth_loops(), {}, [zero] * height, step, streams)
 
         def store(add: bool) -> Values:
             for row, value in enumerate(sums):
@@ -162,6 +170,7 @@ class Block:
         depth: dict[Axis, Index],
         sums: Values,
         step: Callable[[dict[Axis, Index], Values], Values],
+        streams: int = 1,
     ) -> Values:
         if not loops:
             return step(depth, sums)
@@ -174,12 +183,16 @@ class Block:
         steps = product(length_of(self.box, axes) for axes in loops)
         if isinstance(trips, int) and at_most(steps, FULLY_UNROLLED):
             return self.builder.repeat(trips, sums, trip, "k", trips)
+        if streams > 1:
+            return in_streams(self.builder, trips, streams, sums, trip)
         return self.builder.repeat(trips, sums, trip, "k", 1 if loops[1:] else UNROLL)
 
     def _prefetch(self, ahead: Ahead, number: Index, depth: dict[Axis, Index]) -> None:
         """While the rows go through one panel, each register tile fetches its part of the next."""
         builder, axes = self.builder, self.problem.depth
-        pace = ceil_div(self.schedule.lanes, ceil_div(self.rows, self.schedule.rows))
+        schedule = self.schedule
+        fetching = self.rows - schedule.short_rows if schedule.streams > 1 else self.rows
+        pace = ceil_div(schedule.lanes, ceil_div(maximum(fetching, 1), schedule.rows))
         own = builder.index(number * length_of(self.box, axes) * pace)
         done = builder.index(substitute(place_in(self.box, axes), depth) * pace)
         start = builder.apply("add", ahead.offset, own)

@@ -24,6 +24,10 @@ class Architecture:
     l1_bytes: int
     l2_bytes: int
 
+    @property
+    def converts_f16(self) -> bool:
+        return self.family != "x86_64" or "f16c" in self.features
+
 
 _V2 = ("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
 _V3 = (*_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
@@ -64,7 +68,7 @@ class Chip:
 
     @property
     def converts_f16(self) -> bool:
-        return not self.is_x86 or "f16c" in self.features
+        return ARCHITECTURES[self.name].converts_f16
 
 
 def find_chip(arch: str | None, *, scalar: bool = False, threads: int | None = None) -> Chip:
@@ -81,6 +85,7 @@ def find_chip(arch: str | None, *, scalar: bool = False, threads: int | None = N
         l1_bytes=caches.get(1, row.l1_bytes),
         l2_bytes=caches.get(2, row.l2_bytes),
         threads=threads or _usable_cpus(),
+        widens_f16=row.converts_f16,
     )
     triple = host.triple if _family(host) == row.family else f"{row.family}-unknown-linux-gnu"
     return Chip(name, triple, row.cpu if arch else host.cpu, target)
