@@ -281,6 +281,24 @@ class StoreOp(PlainOp):
 
 
 @irdl_op_definition
+class TransposeOp(PlainOp):
+    """Copies a square of `side` rows so that they become columns. The strides are the rows'."""
+
+    name = "kernel.transpose"
+    source = operand_def(BufferType)
+    source_offset = operand_def(builtin.i64)
+    source_stride = operand_def(builtin.i64)
+    target = operand_def(BufferType)
+    target_offset = operand_def(builtin.i64)
+    target_stride = operand_def(builtin.i64)
+    side = prop_def(Int)
+
+    def verify_(self) -> None:
+        check(element_of(self.source) == element_of(self.target), "the buffers differ in type")
+        check(self.side.data > 1 and self.side.data.bit_count() == 1, "the side is a power of two")
+
+
+@irdl_op_definition
 class PrefetchOp(PlainOp):
     """Asks for a cache line to be brought into L2. The offset may lie outside the buffer."""
 
@@ -515,6 +533,7 @@ Kernel = Dialect(
         ScratchOp,
         LoadOp,
         StoreOp,
+        TransposeOp,
         PrefetchOp,
         FailOp,
         ForeignOp,

@@ -26,6 +26,7 @@ DECISIONS = (
     "threads",
     "team",
     "split",
+    "winograd",
 )
 _SCALES = (1, 1), (1, 2), (2, 1), (1, 4), (4, 1)
 

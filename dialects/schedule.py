@@ -31,6 +31,12 @@ class Loops(Schedule):
     """The lanes of the masked steps that finish the axis."""
     prefetch: bool = False
     """Whether these loops bring in the next task's memory as they go."""
+    turned: str = "none"
+    """The axis that results are stored along, if squares of them are transposed on the way."""
+
+    @property
+    def stored(self) -> str:
+        return self.vector if self.turned == "none" else self.turned
 
     def order(self, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
         """With the vector axis innermost."""
@@ -43,6 +49,18 @@ class Patch(Schedule):
 
     algorithm = "patch"
     loops: Loops
+
+
+@dataclass(frozen=True)
+class Winograd(Schedule):
+    """A patch is packed, and its blocks are transformed so that they need fewer multiplies."""
+
+    algorithm = "winograd"
+    loops: Loops
+    outputs: Shape
+    """The positions in a block, along each window."""
+    lanes: int
+    """Of the transforms."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +82,7 @@ class RegisterTiles(Schedule):
     short_rows: int
     """The height of a second register tile, for the rows left over; 0 for none."""
     row_operand: Schedule
-    """Direct, a patch, or the loops that pack each block of it."""
+    """Direct, a patch, Winograd's, or the loops that pack each block of it."""
     column_operand: Schedule
     epilogue: Loops
     tile: Shape = ()

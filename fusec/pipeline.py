@@ -61,6 +61,7 @@ def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
     from fusec.lowering.cpu.pack import PackWeights
     from fusec.lowering.cpu.tile import Tile
     from fusec.lowering.cpu.vectorize import Vectorize
+    from fusec.lowering.cpu.winograd.choose import UseWinograd
 
     fused: _Steps = [
         (0, GraphToNest()),
@@ -72,6 +73,7 @@ def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (0, MergeAxes()),
         (1, OrderKernels()),
         (0, Vectorize()),
+        (2, UseWinograd()),
         (2, PackWeights()),
         (0, Tile()),
     ]

@@ -228,6 +228,10 @@ class Builder:
     def store(self, value: SSAValue, buffer: SSAValue, address: Values) -> None:
         self.append(kernel.StoreOp.make((value, buffer, *address)))
 
+    def transpose(self, corners: Values, side: int) -> None:
+        """`corners` are a buffer, an offset and a stride, of the source and then of the target."""
+        self.append(kernel.TransposeOp.make(corners, side=side))
+
     def prefetch(self, buffer: SSAValue, offset: SSAValue) -> None:
         self.append(kernel.PrefetchOp.make((buffer, offset)))
 

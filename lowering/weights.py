@@ -55,12 +55,17 @@ class Packer:
             assert isinstance(weight, WeightOp)
             name, shape = f"{weight.key.data}.packed", tuple(axis.extent for axis in dims)
             if (data := self.compilation.weights.get(weight.key.data)) is not None:
-                name = self.compilation.add_weight(name, _gather(_as(dtype, data), indices, key[2]))
-            copy = WeightOp.of((), Tensor(dtype, shape), key=name)
-            copy.result.name_hint, copy.location = weight.result.name_hint, weight.location
-            Rewriter.insert_op(copy, InsertPoint.after(weight))
-            self.packed[key] = copy.result
+                name = self.compilation.add_weight(name, gather(_as(dtype, data), indices, key[2]))
+            self.packed[key] = insert_weight(weight, Tensor(dtype, shape), name)
         return self.packed[key]
+
+
+def insert_weight(original: WeightOp, tensor: Tensor, key: str) -> SSAValue:
+    """One that was made from `original`, and goes by its name."""
+    made = WeightOp.of((), tensor, key=key)
+    made.result.name_hint, made.location = original.result.name_hint, original.location
+    Rewriter.insert_op(made, InsertPoint.after(original))
+    return made.result
 
 
 def can_pack(read: Read, axes: Axes) -> bool:
@@ -109,7 +114,8 @@ def _strided(data: Array, indices: Shape, dims: Axes) -> Array | None:
     return as_strided(data[tuple(corner)], shape, strides) if data.size and corner else None
 
 
-def _gather(data: Array, indices: Shape, dims: Axes) -> Array:
+def gather(data: Array, indices: Shape, dims: Axes) -> Array:
+    """What `indices` find at each point of `dims`."""
     shape = [index.estimate(axis.extent) for axis in dims]
     if (view := _strided(data, indices, dims)) is not None:
         return view.copy()

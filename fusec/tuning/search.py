@@ -41,7 +41,7 @@ Move = tuple[str, int] | None
 CPU_MOVES: Sequence[Move] = (
     *(("columns", 1), ("registers", 1), ("tile", 1), ("lanes", 2), ("depth", 2), ("prefetch", 1)),
     *(None, ("height", 1), ("columns", 2), ("columns", 3), ("lanes", 1), ("lanes", 4)),
-    *(("depth", 1), ("tile", 2), ("registers", 2), ("orientation", 1)),
+    *(("depth", 1), ("tile", 2), ("registers", 2), ("orientation", 1), ("winograd", 1)),
 )
 GPU_MOVES: Sequence[Move] = (
     *(("tile", 1), ("team", 1), ("split", 1), ("team", 2), ("registers", 1), ("depth", 1), None),

@@ -19,10 +19,10 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, is_weight
 from fusec.dialects.index import Axis, Index, at_most, minimum, round_up, stride, total
 from fusec.dialects.nest import ComputeOp
-from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles
-from fusec.dialects.term import Term
+from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Winograd
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import CACHE_LINE, Frame, is_staged, row_pitch
+from fusec.lowering.cpu.maps import epilogue_of
 from fusec.lowering.cpu.operands import Packer
 from fusec.lowering.cpu.panels import Ahead, Block, Piece
 from fusec.lowering.cpu.tiles import (
@@ -35,7 +35,8 @@ from fusec.lowering.cpu.tiles import (
     points,
     tiles,
 )
-from fusec.lowering.evaluate import Evaluator, Places
+from fusec.lowering.cpu.winograd.skeleton import WinogradTile
+from fusec.lowering.evaluate import Places
 from fusec.lowering.points import Place, Point
 
 
@@ -50,7 +51,10 @@ def lower_contraction(frame: Frame, stage: ComputeOp, schedule: RegisterTiles) -
     sizes = dict(zip(nest.axes + nest.reduced, schedule.tile, strict=True))
     for batch in points(Point(builder), box, problem.batch, Loops()):
         for tile in tiles(builder, box, (*problem.down, problem.across), sizes):
-            _Tile(frame, stage, problem, schedule, batch, tile, sizes).run()
+            if isinstance(schedule.row_operand, Winograd):
+                WinogradTile(frame, stage, problem, schedule, batch, tile).run()
+            else:
+                _Tile(frame, stage, problem, schedule, batch, tile, sizes).run()
 
 
 @dataclass
@@ -66,7 +70,7 @@ class _Tile:
     def __post_init__(self) -> None:
         problem, schedule, box = self.problem, self.schedule, self.box
         self.builder, dtype = self.frame.builder, problem.reduction.dtype
-        self.is_eager = schedule.epilogue.vector == schedule.vector
+        self.is_eager = schedule.epilogue.vector == schedule.epilogue.stored == schedule.vector
         """Whether each register tile is finished at once, so its stores overlap the next's sums."""
         one_block = all(at_most(box[axis].capacity, self.sizes[axis]) for axis in problem.depth)
         self.keeps_sums = not (self.is_eager and one_block)
@@ -86,22 +90,22 @@ class _Tile:
             if isinstance(schedule.row_operand, Loops):
                 rows = packer.rows(box, schedule.row_operand)
             if isinstance(schedule.column_operand, Loops):
-                columns = packer.columns(box, schedule.column_operand)
+                columns = packer.columns(box, schedule.column_operand, schedule.lanes)
             widen = partial(self._widened, packer, box) if schedule.widens else None
             self._add(Block(problem, schedule, self.batch, box, rows, columns, widen))
         if not self.is_eager:
             self.builder.fence()
             axes = schedule.epilogue.order((*problem.down, problem.across))
             offset = place_in(self.box, problem.down) * self.pitch + self._column
-            for point in points(self.batch, self.box, axes, schedule.epilogue):
-                self._finish(point, Place(self.sums, offset))
+            epilogue = epilogue_of(frame, self.stage, Place(self.sums, offset), schedule.epilogue)
+            epilogue.run(self.batch, self.box, axes)
 
     def _widened(self, packer: Packer, box: Box, part: Piece) -> Places:
         """The first register tile of a panel makes the copy."""
         across, lanes, places = self.problem.across, self.schedule.lanes, self.frame.place
         panel = {**box, across: Span(part.columns.start, lanes, lanes)}
         for _ in self.builder.loop(1 - minimum(part.number, 1), "first"):
-            places = packer.columns(panel, Loops(across.name, lanes, lanes))
+            places = packer.columns(panel, Loops(across.name, lanes, lanes), lanes)
         self.builder.fence()
         return places
 
@@ -134,8 +138,9 @@ class _Tile:
         for row in self.builder.loop(part.rows.length, "row"):
             start = self.batch.at(point_of(self.box, problem.down, part.rows.start + row))
             self._prefetch_row(part.rows.start + row + self.schedule.rows, part.columns.start)
-            for point in points(start, {across: part.columns}, (across,), self.schedule.epilogue):
-                self._finish(point, self._sums_of(part, row))
+            sums, loops = self._sums_of(part, row), self.schedule.epilogue
+            epilogue = epilogue_of(self.frame, self.stage, sums, loops)
+            epilogue.run(start, {across: part.columns}, (across,))
         return ()
 
     def _prefetch_row(self, row: Index, column: Index) -> None:
@@ -153,13 +158,6 @@ class _Tile:
                 for step in range(0, self.schedule.lanes, CACHE_LINE // place.dtype.bytes):
                     offset = self.builder.index(at.resolve(place.offset) + step)
                     self.builder.prefetch(place.buffer, offset)
-
-    def _finish(self, point: Point, sums: Place) -> None:
-        def place(node: Term) -> Place | None:
-            return sums if node is self.problem.reduction else self.frame.place(node)
-
-        value = Evaluator(point, place).value(self.stage.nest.body)
-        point.store(value, self.frame.destination(self.stage))
 
     def _next_panel(self, block: Block, panel: Index, remaining: Index) -> Ahead | None:
         """Of a weight, which comes from memory."""

@@ -14,6 +14,7 @@ from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Apply, Axes, Guard, Reduce, constant
 from fusec.lowering.cpu.frame import Frame
+from fusec.lowering.cpu.maps import Map
 from fusec.lowering.cpu.tiles import Span, Stretch, points, stretches, whole
 from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Point
@@ -25,6 +26,9 @@ UNROLLED_COST = 48
 
 def lower_loops(frame: Frame, stage: ComputeOp, schedule: Loops) -> None:
     box, nest = frame.begin(stage), stage.nest
+    if schedule.stored != schedule.vector:
+        turning = Map(frame, nest.body, frame.place, frame.destination(stage), schedule)
+        return turning.run(Point(frame.builder), box, nest.axes)
 
     def each_step(point: Point) -> None:
         if schedule.prefetch and point.mask is None:

@@ -9,6 +9,7 @@ from fusec.dialects.index import Axis, Index, at_most, flatten, interval, produc
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.frame import Frame, row_pitch
+from fusec.lowering.cpu.maps import Map
 from fusec.lowering.cpu.tiles import Box, Span, capacity_of, place_in, points
 from fusec.lowering.evaluate import Evaluator, Places
 from fusec.lowering.points import Place, Point
@@ -73,7 +74,7 @@ class Packer(NamedTuple):
     problem: Contraction
     batch: Point
 
-    def patch(self, tile: Box, loops: Loops) -> Places:
+    def patch(self, tile: Box, loops: Loops, innermost: Axis | None = None) -> Places:
         """The part of a convolution's input that a tile's windows cover, each element once."""
         problem, box = self.problem, dict(tile)
         steps: dict[Axis, Index] = {a: a - tile[a].start for a in problem.down + problem.depth}
@@ -88,14 +89,15 @@ class Packer(NamedTuple):
             steps[kept] += ratio * steps.pop(folded) + before
         read = largest_read(problem.row)
         axes = loops.order(by_stride(steps, offset(read) if read else 0))
-        extents = [box[axis].capacity for axis in axes]
+        laid = sorted(axes, key=lambda axis: axis is innermost)
+        extents = [box[axis].capacity for axis in laid]
         # A constant pitch makes the taps constant offsets, which need no registers.
         longest = interval(extents[-1])[1]
         extents[-1] = row_pitch(
             int(longest) if isfinite(longest) else extents[-1], problem.row.dtype
         )
         buffer = self.frame.allocate(problem.row.dtype, product(extents))
-        place = Place(buffer, flatten([steps[axis] for axis in axes], extents))
+        place = Place(buffer, flatten([steps[axis] for axis in laid], extents))
         fixed = tuple(axis for axis in problem.down + problem.depth if axis not in steps)
         return self._pack(problem.row, place, box, fixed + axes, loops)
 
@@ -103,36 +105,41 @@ class Packer(NamedTuple):
         """A matrix, or its transpose if the operand is read in vectors down the rows."""
         problem = self.problem
         outer, inner = problem.down, problem.depth
-        if any(axis.name == loops.vector for axis in outer):
+        if any(axis.name == loops.stored for axis in outer):
             outer, inner = inner, outer
         pitch = row_pitch(capacity_of(block, inner), problem.row.dtype)
         buffer = self.frame.allocate(problem.row.dtype, capacity_of(block, outer) * pitch)
         place = Place(buffer, place_in(block, outer) * pitch + place_in(block, inner))
         return self._pack(problem.row, place, block, loops.order(outer + inner), loops)
 
-    def columns(self, block: Box, loops: Loops) -> Places:
+    def columns(self, block: Box, loops: Loops, lanes: int) -> Places:
         """Panels as wide as the register tile."""
-        problem, lanes, across = self.problem, loops.lanes, self.problem.across
+        problem, across, operand = self.problem, self.problem.across, self.problem.column
         depth, column = capacity_of(block, problem.depth), place_in(block, (across,))
         size = round_up(block[across].capacity, lanes) * depth
         step = column // lanes * depth + place_in(block, problem.depth)
         place = Place(
             self.frame.allocate(problem.column.dtype, size), step * lanes + column % lanes
         )
-        offsets = offsets_of(problem.column, self.frame.place)
+        # Panels are read whole, and stale lanes could hold denormals, which are slow.
+        zero, (start, length, capacity) = term.constant(0, operand.dtype), block[across]
+        if loops.vector != across.name:
+            if length % lanes != 0:
+                operand = term.Guard((across.extent - 1 - across,), operand, zero)
+            padded = Span(start, round_up(length, lanes), round_up(capacity, lanes))
+            self._pack(operand, place, {**block, across: padded}, (across, *problem.depth), loops)
+            return {problem.column: place}.get
+        offsets, builder = offsets_of(operand, self.frame.place), self.frame.builder
         row_by_row = all(stride(each, across) in (0, 1) for each in offsets)
         axes = (*problem.depth, across) if row_by_row else (across, *problem.depth)
-        return self._pack(problem.column, place, block, axes, loops)
+        for point in points(self.batch, block, axes, loops):
+            evaluator = Evaluator(point, self.frame.place)
+            value = evaluator.value(operand)
+            if point.mask:
+                value = builder.apply("where", point.mask, value, evaluator.value(zero))
+            Point(builder, point.axes, point.width).store(value, place)
+        return {operand: place}.get
 
     def _pack(self, operand: Term, place: Place, box: Box, axes: Axes, loops: Loops) -> Places:
-        builder = self.frame.builder
-        for point in points(self.batch, box, axes, loops):
-            value = Evaluator(point, self.frame.place).value(operand)
-            if operand is self.problem.column and point.mask:
-                # Panels are read whole, and stale lanes could hold denormals, which are slow.
-                value = builder.apply(
-                    "where", point.mask, value, builder.constant(0, operand.dtype)
-                )
-                point = Point(builder, point.axes, point.width)
-            point.store(value, place)
-        return lambda node: place if node is operand else None
+        Map(self.frame, operand, self.frame.place, place, loops).run(self.batch, box, axes)
+        return {operand: place}.get

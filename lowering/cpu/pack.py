@@ -9,7 +9,7 @@ from fusec.dialects.analysis import computes_of, offset
 from fusec.dialects.index import Axis, stride
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.schedule import Direct, Loops, RegisterTiles
+from fusec.dialects.schedule import Direct, Loops, RegisterTiles, Winograd
 from fusec.dialects.term import Read, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.streams import for_few_rows, waits_for_memory
@@ -28,7 +28,8 @@ class PackWeights(Pass):
         for stage in computes_of(module):
             before = stage.definition
             if isinstance(schedule := stage.schedule, RegisterTiles):
-                packer.pack_panels(stage, schedule)
+                if not isinstance(schedule.row_operand, Winograd):  # Its own pass has packed it.
+                    packer.pack_panels(stage, schedule)
             elif isinstance(schedule, Loops):
                 packer.pack_vectors(stage, schedule)
             statistics.nodes_modified += stage.definition != before

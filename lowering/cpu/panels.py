@@ -18,9 +18,11 @@ from fusec.dialects.index import (
     stride,
     substitute,
 )
+from fusec.dialects.kernel import element_of
 from fusec.dialects.schedule import RegisterTiles
 from fusec.dialects.term import Axes
 from fusec.lowering.builder import Values
+from fusec.lowering.cpu.frame import CACHE_LINE
 from fusec.lowering.cpu.operands import offsets_of
 from fusec.lowering.cpu.streams import in_streams
 from fusec.lowering.cpu.tiles import Box, Span, length_of, piece, place_in, point_of
@@ -196,4 +198,6 @@ class Block:
         own = builder.index(number * length_of(self.box, axes) * pace)
         done = builder.index(substitute(place_in(self.box, axes), depth) * pace)
         start = builder.apply("add", ahead.offset, own)
-        builder.prefetch(ahead.buffer, builder.apply("add", start, done))
+        here, line = builder.apply("add", start, done), CACHE_LINE // element_of(ahead.buffer).bytes
+        for step in range(0, pace if isinstance(pace, int) else 1, line):
+            builder.prefetch(ahead.buffer, builder.apply("add", here, builder.index(step)))

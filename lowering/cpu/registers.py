@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fusec.dialects.analysis import typical
-from fusec.dialects.index import Index
+from fusec.dialects.index import Axis, Index
 from fusec.dialects.preferences import Preferences
 from fusec.dialects.target import Target
 from fusec.dtypes import DType
@@ -16,6 +16,10 @@ SLACK = 1.1
 LOAD_INTERFERENCE = 0.04
 MOST_ROWS = 8
 """Each row may need an address register."""
+
+
+def samples_for(*axes: Axis) -> tuple[int, ...]:
+    return SAMPLED_EXTENTS[-1:] if all(isinstance(a.extent, int) for a in axes) else SAMPLED_EXTENTS
 
 
 class RegisterTile(NamedTuple):

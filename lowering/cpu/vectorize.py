@@ -18,7 +18,7 @@ from fusec.dialects.analysis import (
     typical,
     volume,
 )
-from fusec.dialects.index import Axis, Index, axes_of, stride, total
+from fusec.dialects.index import Axis, Index, axes_of, round_up, stride, total
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.preferences import Preferences
@@ -28,11 +28,13 @@ from fusec.dialects.term import Axes, Change, Read, Slot, Sweep, Term
 from fusec.dtypes import DType
 from fusec.lowering.cpu.frame import is_staged, offset_in
 from fusec.lowering.cpu.operands import overlap, windows
-from fusec.lowering.cpu.registers import best_register_tile
+from fusec.lowering.cpu.registers import RegisterTile, best_register_tile
 from fusec.lowering.cpu.tiles import Box, whole
 
 FOLD_CYCLES = 8
 MASKED_STORE_CYCLES = 6
+TURN_CYCLES = 6
+"""For each vector of a square that is transposed."""
 LARGE_TERM = 200
 """Beyond this cost, one register at a time keeps the code small."""
 FAR = 1024
@@ -53,15 +55,21 @@ class Vectorize(Pass):
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         def vectorize(kernel: KernelOp) -> None:
             for stage in kernel.stages:
-                _Vectorizer(stage, whole(kernel.axes.data), compilation.target, kernel.prefer).run()
+                Vectorizer(stage, whole(kernel.axes.data), compilation.target, kernel.prefer).run()
 
         kernels = kernels_of(module)
         rewrite_alike(kernels, vectorize)
         statistics.nodes_modified += sum(len(kernel.stages) for kernel in kernels)
 
 
+def orientations_of(nest: Nest) -> list[Contraction]:
+    """Stages that share rows are all written along those rows."""
+    orientations = Contraction.orientations(nest)
+    return [each for each in orientations if all(map(is_shared, each.down))] or orientations
+
+
 @dataclass
-class _Vectorizer:
+class Vectorizer:
     stage: ComputeOp
     tile: Box
     target: Target
@@ -72,10 +80,7 @@ class _Vectorizer:
 
     def run(self) -> None:
         nest = self.stage.nest
-        orientations = Contraction.orientations(nest)
-        # Stages that share rows are all written along those rows.
-        by_rows = [each for each in orientations if all(map(is_shared, each.down))]
-        if options := [self._contraction(each) for each in by_rows or orientations]:
+        if options := [self.contraction(each) for each in orientations_of(nest)]:
             best = self.prefer.pick(options, _cycles, orientation=itemgetter(2))
             _, self.stage.nest, self.stage.schedule = best
         else:
@@ -111,6 +116,11 @@ class _Vectorizer:
         for axis in reversed(axes) if lanes > 1 else ():
             extent = typical(axis.extent)
             step = self._vector_cycles(root, axis, lanes, offset)
+            for other in axes if root.dtype.bytes >= 4 and store(axis) not in (1, None) else ():
+                if store(other) == 1:
+                    waste = _rounded_up(axis, lanes) * _rounded_up(other, lanes)
+                    turned = Loops(axis.name, lanes, lanes, turned=other.name)
+                    options.append(((step + TURN_CYCLES) / lanes * waste, turned))
             step += _access_cycles(store(axis), lanes) * 1.25
             cycles = step * -(-extent // lanes) + (MASKED_STORE_CYCLES if extent % lanes else 0)
             registers = 4 if cost(root) < LARGE_TERM else 1
@@ -163,17 +173,19 @@ class _Vectorizer:
         read = largest_read(root)
         return by_stride(axes, self._offset(read) or 0) if read else axes
 
-    def _contraction(self, problem: Contraction) -> tuple[float, Nest, Schedule]:
+    def contraction(
+        self, problem: Contraction, tile: RegisterTile | None = None
+    ) -> tuple[float, Nest, Schedule]:
         across, rows = problem.across, volume(problem.down)
         down = by_stride(problem.down, self.store)
         depth = self._in_read_order(problem.depth, problem.row)
         dtype = problem.reduction.dtype
-        tile = best_register_tile(rows, across.extent, dtype, self.target, self.prefer)
+        tile = tile or best_register_tile(rows, across.extent, dtype, self.target, self.prefer)
         row_cycles, row_operand = self._row_operand(problem, down, depth)
         column_cycles, column_operand = self._column_operand(problem, depth, tile.lanes)
-        epilogue_cycles, epilogue = self._epilogue(problem, down)
+        epilogue_cycles, epilogue = self.epilogue(problem, down)
 
-        if epilogue.vector == across.name:
+        if epilogue.vector == epilogue.stored == across.name:
             epilogue = replace(epilogue, lanes=tile.lanes)
         height, width = typical(rows), typical(across.extent)
         step = tile.cycles(height) * -(-width // tile.lanes)
@@ -196,17 +208,23 @@ class _Vectorizer:
         row = problem.row
         if _is_dense(self._offset(row), depth, 2 * row.dtype.bytes, row.dtype):
             return 0, Direct()
-        if found := windows(problem):
-            spans = {
-                k: Axis(k.name, k.extent + abs(ratio) * (f.extent - 1)) for k, f, ratio in found
-            }
-            folded = dict.fromkeys((window.folded for window in found), 0)
-            axes = tuple(spans.get(axis, axis) for axis in down + depth if axis not in folded)
-            patch = Change({**spans, **folded}, {}).of_term(row)
-            cycles, loops = self._map(patch, axes, lambda _: 1, self._offset)
-            return cycles * overlap(found), Patch(loops)
+        if windows(problem):
+            cycles, loops = self.patch(problem)
+            return cycles, Patch(loops)
         innermost = (*down[-1:], depth[-1])
         return self._map(row, down + depth, lambda a: 1 if a in innermost else FAR, self._offset)
+
+    def patch(self, problem: Contraction, innermost: Axis | None = None) -> tuple[float, Loops]:
+        """How to pack a patch, and the cycles for each element of the matrix that it stands for."""
+        found = windows(problem)
+        spans = {k: Axis(k.name, k.extent + abs(ratio) * (f.extent - 1)) for k, f, ratio in found}
+        folded = dict.fromkeys((window.folded for window in found), 0)
+        axes = by_stride(problem.down, self.store) + self._in_read_order(problem.depth, problem.row)
+        axes = tuple(spans.get(axis, axis) for axis in axes if axis not in folded)
+        patch = Change({**spans, **folded}, {}).of_term(problem.row)
+        store = _along(innermost) if innermost else lambda _: 1
+        cycles, loops = self._map(patch, axes, store, self._offset)
+        return cycles * overlap(found), loops
 
     def _column_operand(
         self, problem: Contraction, depth: Axes, lanes: int
@@ -219,9 +237,13 @@ class _Vectorizer:
         if is_constant(column):
             return 0, packing  # Left to `pack-weights`, which does it once.
         native = self._lanes(column)
-        return self._vector_cycles(column, across, native, self._offset) / native, packing
+        plain = self._vector_cycles(column, across, native, self._offset) / native
+        cycles, loops = self._map(column, (depth[-1], across), _along(across), self._offset)
+        return (
+            (cycles, loops) if loops.turned == across.name and cycles < plain else (plain, packing)
+        )
 
-    def _epilogue(self, problem: Contraction, down: Axes) -> tuple[float, Loops]:
+    def epilogue(self, problem: Contraction, down: Axes) -> tuple[float, Loops]:
         nest = self.stage.nest
         sums = Read(Slot(0, problem.reduction.dtype), nest.axes)
         body = term.replace(nest.body, lambda node: sums if node is problem.reduction else None)
@@ -232,12 +254,21 @@ class _Vectorizer:
         return self._map(body, (*down, problem.across), self._store_stride, offset)
 
 
+def _along(innermost: Axis) -> _Strides:
+    return lambda axis: 1 if axis is innermost else FAR
+
+
 def _is_dense(position: Index | None, depth: Axes, limit: int, dtype: DType) -> bool:
     """Whether a read is affine in the depth, and moves at most `limit` bytes a step."""
     if position is None or any(stride(position, axis) is None for axis in depth):
         return False
     step = stride(position, depth[-1])
     return isinstance(step, int) and abs(step) * dtype.bytes <= limit
+
+
+def _rounded_up(axis: Axis, lanes: int) -> float:
+    """How much longer an axis is in whole vectors."""
+    return round_up(typical(axis.extent), lanes) / typical(axis.extent)
 
 
 def _access_cycles(step: Index | None, lanes: int) -> float:

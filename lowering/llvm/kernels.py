@@ -21,6 +21,7 @@ from fusec.lowering.llvm.loops import counted_loop
 from fusec.lowering.llvm.memory import Access, Pointer, scaled, stored_as
 from fusec.lowering.llvm.operations import OPERATIONS
 from fusec.lowering.llvm.primitives import any_lane, splat
+from fusec.lowering.llvm.transposes import transposer
 from fusec.lowering.llvm.vectors import Vector
 from fusec.lowering.llvm.writer import Function, Module, Value, Values
 
@@ -160,6 +161,13 @@ class KernelWriter:
         for access, piece in zip(self._accesses(op, op.value), self._values[op.value], strict=True):
             access.store(piece)
 
+    def _transpose(self, op: kernel.TransposeOp) -> None:
+        source = self._buffers[op.source] + self._scalar(op.source_offset)
+        target = self._buffers[op.target] + self._scalar(op.target_offset)
+        symbol = transposer(self._function.module, source.dtype, op.side.data)
+        arguments = source, self._scalar(op.source_stride), target, self._scalar(op.target_stride)
+        self._function.do(f"call void {symbol}({', '.join(map(str, arguments))})")
+
     def _prefetch(self, op: kernel.PrefetchOp) -> None:
         (self._buffers[op.buffer] + self._scalar(op.offset)).prefetch()
 
@@ -254,6 +262,7 @@ class KernelWriter:
         kernel.ScratchOp: _scratch,
         kernel.LoadOp: _load,
         kernel.StoreOp: _store,
+        kernel.TransposeOp: _transpose,
         kernel.PrefetchOp: _prefetch,
         kernel.FailOp: _fail,
         kernel.ForeignOp: _foreign,

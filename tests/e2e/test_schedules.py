@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from fusec import pipeline
 from fusec.compiler import fg
 from fusec.dialects.target import Target
-from fusec.lowering.cpu import tile
+from fusec.lowering.cpu import blocking, tile
 from fusec.lowering.llvm import ARCHITECTURES, find_chip
 from fusec.runtime.cpu import jit
 from tests.e2e.case import Case
@@ -41,7 +41,8 @@ def chip_for(target):
 def check(case, target):
     with (
         patch.object(pipeline.Options, "chip", chip_for(TARGETS[target])),
-        patch.multiple(tile, TASK_WORK=16, TASK_CYCLES=0, NEGLIGIBLE_CYCLES=0),
+        patch.object(tile, "TASK_WORK", 16),
+        patch.multiple(blocking, TASK_CYCLES=0, NEGLIGIBLE_CYCLES=0),
     ):
         options = pipeline.Options(weights=case.weight_data())
         plan = pipeline.compile_plan(fg.parse(case.source), options)

@@ -43,6 +43,27 @@ CASES = [
     ),
     conv("conv_3x3", "n, 19, 9, 11", (21, 19, 3, 3), "padding=1"),
     conv("conv_on_all_threads", "1, 72, 28, 29", (40, 72, 3, 3), "padding=1", [{}]),
+    conv("winograd_ragged", "n, 64, 13, 14", (70, 64, 3, 3), "padding=1"),
+    conv(
+        "winograd_of_any_picture",
+        "1, 64, h, w",
+        (64, 64, 3, 3),
+        runs=sizes(h=[3, 20, 7], w=[3, 33, 50]),
+    ),
+    conv("winograd_5x5", "1, 48, 19, 17", (64, 48, 5, 5), "padding=2", [{}]),
+    conv("winograd_1d_grouped", "2, 256, 150", (128, 128, 3), "padding=1, groups=2", [{}]),
+    Case(
+        "winograd_keeps_nan_and_infinity_in_place",
+        """graph g(x: f32[2, 64, 14, 30]) {
+          y = conv(x, weight("w"), padding=1)
+          return y, conv(x[:1] * 0.5, weight("spoilt"), padding=1)
+        }""",
+        inputs={"x": sprinkled(nan, inf, -inf, share=0.0003)},
+        weights={
+            "w": weight(64, 64, 3, 3),
+            "spoilt": weight(64, 64, 3, 3, make=lambda *at: sprinkled(inf, share=1e-4)(*at) / 24),
+        },
+    ),
     conv("conv_1x1_strided", "n, 16, 7, 8", (32, 16, 1, 1), "stride=2"),
     conv(
         "conv_of_any_picture",

@@ -1,0 +1,1 @@
+"""Winograd's convolution, which trades most of the multiplies for a few additions."""
