@@ -175,7 +175,7 @@ class Vectorizer:
 
     def contraction(
         self, problem: Contraction, tile: RegisterTile | None = None
-    ) -> tuple[float, Nest, Schedule]:
+    ) -> tuple[float, Nest, RegisterTiles]:
         across, rows = problem.across, volume(problem.down)
         down = by_stride(problem.down, self.store)
         depth = self._in_read_order(problem.depth, problem.row)
@@ -222,7 +222,7 @@ class Vectorizer:
         axes = by_stride(problem.down, self.store) + self._in_read_order(problem.depth, problem.row)
         axes = tuple(spans.get(axis, axis) for axis in axes if axis not in folded)
         patch = Change({**spans, **folded}, {}).of_term(problem.row)
-        store = _along(innermost) if innermost else lambda _: 1
+        store: _Strides = _along(innermost) if innermost else lambda _: 1
         cycles, loops = self._map(patch, axes, store, self._offset)
         return cycles * overlap(found), loops
 
@@ -268,7 +268,7 @@ def _is_dense(position: Index | None, depth: Axes, limit: int, dtype: DType) -> 
 
 def _rounded_up(axis: Axis, lanes: int) -> float:
     """How much longer an axis is in whole vectors."""
-    return round_up(typical(axis.extent), lanes) / typical(axis.extent)
+    return typical(round_up(axis.extent, lanes)) / typical(axis.extent)
 
 
 def _access_cycles(step: Index | None, lanes: int) -> float:

@@ -121,7 +121,7 @@ def _pack(stage: ComputeOp, convolution: Convolution, lanes: int, compilation: C
     packed = Read(
         source, (*batch, panel.extent * convolution.points + tap, channel, across % lanes)
     )
-    stage.nest = stage.nest.replaced({read: packed}.get)
+    stage.nest = stage.nest.replaced(lambda node: packed if node is read else None)
 
 
 def _with_points(panels: Array, convolution: Convolution, batch_rank: int) -> Array:
