@@ -2,8 +2,10 @@
 
 import mmap
 import os
+from collections.abc import Callable
 from contextlib import suppress
-from hashlib import file_digest, sha256
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +13,9 @@ import numpy as np
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+from fusec.parallel import mapped
+
+_PIECE = 1 << 20
 
 
 class _Stamp(NamedTuple):
@@ -116,7 +121,7 @@ def _is_written_over(state: _State, contents: mmap.mmap) -> bool:
     if now == state.stamp:
         return False
     if state.digest is not None:
-        return sha256(contents).digest() != state.digest
+        return _digest(len(contents), lambda at: contents[at : at + _PIECE]) != state.digest
     return now is not None and now.inode == state.stamp.inode and now.written != state.stamp.written
 
 
@@ -126,8 +131,21 @@ def _state(path: Path, hashed: bool) -> _State:
     digest = None
     if hashed and path.is_file():
         with suppress(OSError), path.open("rb", buffering=0) as file:
-            digest = file_digest(file, "sha256").digest()
+            digest = _digest(os.fstat(file.fileno()).st_size, partial(_read_piece, file.fileno()))
     return _State(stamp, (os.path.realpath(path), os.path.realpath(path.parent)), digest)
+
+
+def _digest(size: int, piece_at: Callable[[int], bytes]) -> bytes:
+    """Of the digests of the pieces, which threads share."""
+    digests = mapped(lambda start: sha256(piece_at(start)).digest(), range(0, size or 1, _PIECE))
+    return sha256(b"".join(digests)).digest()
+
+
+def _read_piece(descriptor: int, start: int) -> bytes:
+    piece = b""
+    while more := os.pread(descriptor, _PIECE - len(piece), start + len(piece)):
+        piece += more
+    return piece
 
 
 def _stamp(path: Path) -> _Stamp | None:

@@ -7,7 +7,7 @@ from operator import index
 from pathlib import Path
 from pickle import PickleBuffer
 from struct import Struct
-from typing import SupportsIndex
+from typing import BinaryIO, SupportsIndex
 
 import cbor2
 import numpy as np
@@ -29,9 +29,12 @@ _DATA_ALIGNMENT = 4096
 
 
 def write(plan: Plan, path: str | os.PathLike[str]) -> None:
-    parts = _parts(plan)
     with replacing(as_path(path, "the file to save")) as file:
-        file.writelines(parts)
+        dump(plan, file)
+
+
+def dump(plan: Plan, file: BinaryIO) -> None:
+    file.writelines(_parts(plan))
 
 
 def dumps(plan: Plan) -> bytes:

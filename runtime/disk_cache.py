@@ -68,12 +68,14 @@ def find(section: str, name: str) -> Path | None:
     return None
 
 
-def add(section: str, name: str, write: Callable[[Path], object]) -> None:
+def add(section: str, name: str, write: Callable[[Path], object]) -> bool:
     """`write` makes the file of an entry, or raises `FusecError` to leave the cache as it is."""
     if cache := opened():
         with suppress(OSError, FusecError), cache.draft() as draft:
             write(draft)
             cache.admit(draft, section, name)
+            return True
+    return False
 
 
 def load(section: str, key: Sequence[str]) -> bytes | None:
@@ -88,9 +90,9 @@ def load(section: str, key: Sequence[str]) -> bytes | None:
     return None
 
 
-def store(section: str, key: Sequence[str], data: bytes) -> None:
+def store(section: str, key: Sequence[str], data: bytes) -> bool:
     name = _name(key)
-    add(section, name, lambda draft: draft.write_bytes(_digest(name, data) + data))
+    return add(section, name, lambda draft: draft.write_bytes(_digest(name, data) + data))
 
 
 def _name(key: Sequence[str]) -> str:

@@ -4,6 +4,8 @@ import os
 from math import ceil
 from pathlib import Path
 
+from fusec.parallel import usable_cores
+
 MAX_THREADS = 1024
 """The length of `@threads` in cpu/pool.ll."""
 
@@ -14,11 +16,7 @@ def physical_memory() -> int:
 
 def default_threads() -> int:
     """One for each core that the affinity mask and the control group allow."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
-    return min(cores, MAX_THREADS, *cpu_quotas(Path("/")))
+    return min(usable_cores(), MAX_THREADS, *cpu_quotas(Path("/")))
 
 
 def cpu_quotas(root: Path) -> list[int]:

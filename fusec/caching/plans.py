@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from fusec import fingerprint
 from fusec.caching.keys import plan_key
 from fusec.caching.subject import OnnxSubject, Subject
+from fusec.collector import collector_paused
 from fusec.compiler.snapshot import Snapshot
 from fusec.dialects import memo
 from fusec.errors import FusecError
@@ -39,6 +39,7 @@ def is_on(report: Callable[[str], None] = disk_cache.warn) -> bool:
     return setting == "1" and disk_cache.opened(report) is not None
 
 
+@collector_paused()
 def compiled(
     subject: Subject,
     options: Options,
@@ -65,8 +66,7 @@ def compiled(
     finally:
         memo.forget()
     if entry and is_repeatable:
-        entry.store(result)
-        subject.remember()
+        subject.remember(is_checked=entry.store(result))
     return Outcome(result, was_cached=False)
 
 
@@ -115,25 +115,25 @@ class _Entry:
         need = disk_cache.load("sources", (self._key,))
         return Need(*json.loads(need)) if need else None
 
-    def store(self, result: Plan | Need) -> None:
+    def store(self, result: Plan | Need) -> bool:
+        """Whether it is stored, for which what was compiled must still be what was hashed."""
         if isinstance(result, Need):
-            if self._still_holds():
-                disk_cache.store("sources", (self._key,), json.dumps(result).encode())
-            return
+            contents = json.dumps(result).encode()
+            return self._still_holds() and disk_cache.store("sources", (self._key,), contents)
 
         def write(draft: Path) -> None:
-            artifact.write(replace(result, name=self._key + result.name), draft)
+            # It is not flushed to disk: after a power cut, its checksum makes it a miss.
+            with draft.open("wb") as file:
+                artifact.dump(replace(result, name=self._key + result.name), file)
             if not self._still_holds():  # only now, as weights may be views of the caller's
                 raise FusecError("the model changed while it was compiled")
 
-        if sum(weight.nbytes for weight in result.weights) <= disk_cache.bound():
-            disk_cache.add("plans", self._name, write)
+        fits = sum(weight.nbytes for weight in result.weights) <= disk_cache.bound()
+        return fits and disk_cache.add("plans", self._name, write)
 
     def _still_holds(self) -> bool:
-        """Whether what was compiled is what was hashed."""
         return (
-            self._subject.files.is_current()
+            self._subject.is_current()
             and self._weights_file.is_current()
             and self._present_key() == self._key
-            and fingerprint.is_of_running_code()
         )

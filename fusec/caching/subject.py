@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from fusec import fingerprint, request
 from fusec.caching.keys import digest, toolchain
+from fusec.collector import collector_paused
 from fusec.compiler.snapshot import Snapshot
 from fusec.dialects.memo import cached_property
 from fusec.runtime import disk_cache
@@ -32,6 +33,7 @@ class Subject(ABC):
         """Where a manifest is still to be stored."""
 
     @staticmethod
+    @collector_paused()
     def of(source: object, *, cached: bool) -> "Subject":
         """Takes what `fusec.compile` does. Unless it is `cached`, nothing is hashed."""
         files = Snapshot(hashed=cached)
@@ -61,10 +63,14 @@ class Subject(ABC):
         files = self.files.identity()
         return None if files is None else (files, None if self._path else self._given_digest)
 
-    def remember(self) -> None:
-        """Stores the manifest, for a source that has proved to be good."""
+    def is_current(self) -> bool:
+        """Whether its files, and the code that has parsed them, are as they were hashed."""
+        return self.files.is_current() and fingerprint.is_of_running_code()
+
+    def remember(self, *, is_checked: bool = False) -> None:
+        """Stores the manifest, for a source that has proved to be good and `is_current`."""
         key, self._manifest_key = self._manifest_key, None
-        if key and self.files.is_current() and fingerprint.is_of_running_code():
+        if key and (is_checked or self.is_current()):
             paths = list(map(str, self.files.paths))
             manifest = paths, digest(self.identity()), self._summary()
             disk_cache.store("sources", key, json.dumps(manifest).encode())

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fusec
-from fusec.runtime import disk_cache
+from fusec.runtime import artifact, disk_cache
 from fusec.runtime.cache_folder import CacheFolder
 from tests.caching.models import W, X, entries, python, save, scaling
 
@@ -133,7 +133,7 @@ def test_a_folder_that_cannot_be_made_is_a_miss(folder, monkeypatch):
 
 
 def test_a_full_disk_is_a_miss(cache):
-    with patch("os.fsync", side_effect=OSError(28, "No space left on device")):
+    with patch.object(artifact, "dump", side_effect=OSError(28, "No space left on device")):
         assert_array_equal(fusec.compile("model.fg")(X), X * W + 1)
     assert entries(cache, "plans") == drafts(cache) == []
 
@@ -172,16 +172,16 @@ def drafts(cache):
 
 
 HALTING_WRITER = """if True:
-    import os, sys, fusec
+    import sys, fusec
     from fusec.runtime import artifact
 
-    def half_of(plan, path):
-        write(plan, path)
-        os.truncate(path, os.path.getsize(path) // 2)
+    def half_of(plan, file):
+        dump(plan, file)
+        file.truncate(file.tell() // 2)
         print("writing", flush=True)
         sys.stdin.read()
 
-    write, artifact.write = artifact.write, half_of
+    dump, artifact.dump = artifact.dump, half_of
     fusec.compile("model.fg", opt_level=0)
 """
 

@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 import fusec
 from fusec import fingerprint, pipeline
 from fusec.caching import keys
+from fusec.compiler import snapshot
 from fusec.lowering.gpu.limits import GPUS
 from fusec.options import Options, Tuning
 from fusec.runtime.gpu.discovery import find_device
@@ -305,3 +306,19 @@ def test_code_that_cannot_be_read_matches_no_entry(monkeypatch):
     monkeypatch.setattr(fingerprint, "_files", dict)
     assert fingerprint.fingerprint.__wrapped__() != fingerprint.fingerprint.__wrapped__()
     assert not fingerprint.is_of_running_code()
+
+
+def test_each_piece_of_a_large_file_counts_in_its_place(monkeypatch):
+    def identity(contents):
+        Path("file").write_bytes(contents)
+        (files := snapshot.Snapshot(hashed=True)).map(Path("file"))
+        os.utime("file", ns=(0, 0))
+        files.check_unchanged()  # by the digest of the mapping
+        return files.identity()[0][-1]
+
+    monkeypatch.setattr(snapshot, "_PIECE", 4)
+    texts = b"", b"aaaa", b"aaaabbbb", b"bbbbaaaa", b"aaaabbbbc", b"aaaabbbbd", b"aaaabxbbc"
+    digests = list(map(identity, texts))
+    assert len(set(digests)) == len(texts)
+    monkeypatch.setattr(os, "pread", lambda file, n, at, read=os.pread: read(file, min(n, 3), at))
+    assert list(map(identity, texts)) == digests

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fusec
-from fusec import FusecError
+from fusec import FusecError, parallel
 from fusec.dtypes import DType
 from fusec.runtime import artifact, checksum
 from fusec.runtime.cpu import jit
@@ -110,7 +110,7 @@ def test_a_change_anywhere_is_refused(path):
 
 @pytest.mark.parametrize("size", [1, 2**21, 2**21 + 1, 3 * 2**21 - 1, 7_654_321])
 def test_the_checksums_of_pieces_combine_into_that_of_zlib(size, monkeypatch):
-    monkeypatch.setattr(checksum, "default_threads", lambda: 3)
+    monkeypatch.setattr(parallel, "usable_cores", lambda: 3)
     source, target = np.random.default_rng(0).integers(256, size=(2, size), dtype=np.uint8)
 
     def copy_at(start, piece):
