@@ -20,6 +20,7 @@ from fusec.compiler.nest_passes.split import SplitAxes, SplitReductions
 from fusec.compiler.nest_passes.stage import FormKernels
 from fusec.dialects.graph import model_of
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.verifying import verify
 from fusec.dtypes import Array
 from fusec.lowering.memory import PlanMemory
 from fusec.options import Options as Options
@@ -116,6 +117,7 @@ def pass_types(*, gpu: bool) -> list[type[Pass]]:
     return list(dict.fromkeys(type(s) for steps in passes(2, gpu=gpu).values() for s in steps))
 
 
+@collector_paused()
 def compile_model(source: "Source", options: Options, observe: Observer | None = None) -> Compiled:
     module, compilation = lower(source, options, "kernel", observe)
     plan = make_plan(module, compilation.weights, options.backend())
@@ -161,7 +163,7 @@ def lower(
                 step.apply(compilation, module)
                 if observe:
                     observe(compilation.statistics[-1], module)
-            module.verify()
+            verify(module)
             if level == goal:
                 break
     return module, compilation
