@@ -1,14 +1,22 @@
 """Machine code for a CPU, by way of LLVM."""
 
 from collections.abc import Sequence
+from math import inf
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from fusec.backends.joining import joined
+from fusec.dialects.kernel import ForeignOp
 from fusec.lowering import llvm
+from fusec.parallel import mapped
 from fusec.planning import Backend, Built, Formulas, Step, dims_of
-from fusec.runtime.cpu import pool
+from fusec.runtime.cpu import jit, pool
 from fusec.runtime.plan import Launch, NativeCode
+
+PART_CHARACTERS = 50_000
+"""Of LLVM IR: enough to outweigh setting up a code generator. The cores have no say in it, so that
+equal models give equal bytes."""
 
 
 class CpuBackend(Backend):
@@ -16,24 +24,37 @@ class CpuBackend(Backend):
         super().__init__(platform, chip.target)
         self._chip = chip
 
-    def _emit(self, module: ModuleOp) -> llvm.Emitted:
-        *kernels, model = (op for op in module.ops if isinstance(op, FuncOp))
-        return llvm.emit(kernels, dims_of(model), self._chip)
-
     def source(self, module: ModuleOp) -> str:
-        return self._emit(module).text
+        return llvm.emit(*_kernels_and_dims(module), self._chip).text
 
     def assembly(self, source: str) -> str:
         return llvm.assembly(source, self._chip)
 
     def build(self, module: ModuleOp, steps: Sequence[Step], formulas: Formulas) -> Built:
-        emitted, chip = self._emit(module), self._chip
-        kernels = llvm.compile_object(emitted.text, chip)
-        code = NativeCode(chip.triple, chip.features, kernels, pool.compiled(chip.triple))
+        chip, (machine_code, parts) = self._chip, self._compile(module)
+        code = NativeCode(chip.triple, chip.features, machine_code, pool.compiled(chip.triple))
         launches = tuple(
             Launch(
                 op.kernel.data, buffers, formulas.of(op.tasks.data), formulas.of(op.scratch.data)
             )
             for op, buffers in steps
         )
-        return Built(code, launches, emitted.failures, emitted.kernel_text)
+        kernel_text = {symbol: text for part in parts for symbol, text in part.kernel_text.items()}
+        return Built(code, launches, parts[-1].failures, kernel_text)
+
+    def _compile(self, module: ModuleOp) -> tuple[bytes, list[llvm.Emitted]]:
+        """Threads generate the code of each part while the next ones are written."""
+        chip, (kernels, dims) = self._chip, _kernels_and_dims(module)
+        # Only ELF files are joined, and users' code may have sections of any kind.
+        has_foreign = any(isinstance(op, ForeignOp) for each in kernels for op in each.body.ops)
+        can_join = jit.system_of(chip.triple)[1] == "ELF" and not has_foreign
+        compiled = mapped(
+            lambda part: (llvm.compile_object(part.text, chip), part),
+            llvm.emit_parts(kernels, dims, chip, PART_CHARACTERS if can_join else inf),
+        )
+        return joined([file for file, _ in compiled]), [part for _, part in compiled]
+
+
+def _kernels_and_dims(module: ModuleOp) -> tuple[list[FuncOp], tuple[str, ...]]:
+    *kernels, model = (op for op in module.ops if isinstance(op, FuncOp))
+    return kernels, dims_of(model)

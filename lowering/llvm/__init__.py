@@ -9,9 +9,18 @@ from typing import TYPE_CHECKING
 from fusec.lowering.llvm.chips import ARCHITECTURES, Chip, find_chip
 
 if TYPE_CHECKING:
-    from fusec.lowering.llvm.module import Emitted, assembly, compile_object, emit
+    from fusec.lowering.llvm.module import Emitted, assembly, compile_object, emit, emit_parts
 
-__all__ = ["ARCHITECTURES", "Chip", "Emitted", "assembly", "compile_object", "emit", "find_chip"]
+__all__ = [
+    "ARCHITECTURES",
+    "Chip",
+    "Emitted",
+    "assembly",
+    "compile_object",
+    "emit",
+    "emit_parts",
+    "find_chip",
+]
 
 
 def __getattr__(name: str) -> object:

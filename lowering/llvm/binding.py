@@ -1,18 +1,31 @@
 """Everything that the emitter asks of llvmlite, which has no type annotations."""
 
+import ctypes
 import os
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib import import_module
+from threading import RLock
 from typing import Any, NamedTuple
 
 llvm: Any = import_module("llvmlite.binding")
 
-# A child that is forked while another thread is inside LLVM would inherit its lock, held forever.
 _lock = llvm.ffi.lib._lock._lock
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+"""llvmlite holds it around every call."""
+_generating: set[RLock] = set()
+"""One for each thread that is inside LLVM without `_lock`, which holds it meanwhile."""
+
+
+def _await_llvm() -> None:
+    """A child that is forked while another thread is inside would inherit locks, held forever."""
+    _lock.acquire()
+    for each in list(_generating):
+        with each:
+            _generating.discard(each)
+
+
+os.register_at_fork(before=_await_llvm, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Host(NamedTuple):
@@ -27,8 +40,32 @@ def host() -> Host:
 
 
 def object_code(text: str, triple: str, cpu: str) -> bytes:
-    with _parsed(text, triple, cpu) as (machine, module):
-        return machine.emit_object(module)
+    """Threads may generate code at once, as LLVM allows when each has its own context and machine.
+
+    This is `machine.emit_object`, but for llvmlite's lock.
+    """
+    library = llvm.ffi.lib
+    generate = library.LLVMPY_TargetMachineEmitToMemory._cfn
+    with _parsed(text, triple, cpu) as (machine, module), llvm.ffi.OutputString() as error:
+        with _beside_other_threads():
+            buffer = generate(machine, module, True, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    try:
+        start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+@contextmanager
+def _beside_other_threads() -> Generator[None]:
+    with ExitStack() as stack:
+        with _lock:  # A fork that has begun to wait admits nobody.
+            stack.enter_context(mine := RLock())
+            stack.callback(_generating.discard, mine)
+            _generating.add(mine)
+        yield
 
 
 def assembly_code(text: str, triple: str, cpu: str) -> str:
@@ -36,11 +73,16 @@ def assembly_code(text: str, triple: str, cpu: str) -> str:
         return machine.emit_assembly(module)
 
 
+@cache
+def _register_targets() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
 @contextmanager
 def _parsed(text: str, triple: str, cpu: str) -> Generator[tuple[Any, Any]]:
     """No IR pass runs: kernels arrive optimised, and the code generator does the rest."""
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    _register_targets()
     target = llvm.Target.from_triple(triple)
     with (
         target.create_target_machine(cpu=cpu, opt=2, reloc="pic", codemodel="small") as machine,

@@ -1,13 +1,16 @@
-"""A model's kernels as one LLVM module, and that module as machine code."""
+"""A model's kernels as LLVM modules, and those as machine code."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from xdsl.dialects.func import FuncOp
 
 from fusec.lowering.llvm import binding, foreign
 from fusec.lowering.llvm.chips import Chip
 from fusec.lowering.llvm.kernels import KernelWriter
+from fusec.lowering.llvm.merging import Merger
 from fusec.lowering.llvm.writer import Module
 
 
@@ -15,29 +18,48 @@ from fusec.lowering.llvm.writer import Module
 class Emitted:
     text: str
     kernel_text: dict[str, str]
-    """Each kernel's own function, by its symbol."""
+    """By its symbol, each kernel's function and its inner ones, before any are merged."""
     failures: tuple[str, ...]
     """A kernel that fails stores 1 + the position of its message."""
 
 
 def emit(kernels: Sequence[FuncOp], dims: Sequence[str], chip: Chip) -> Emitted:
     """LLVM IR for kernels that are called as `NativeCode` describes."""
-    module = Module(chip)
-    failures: list[str] = []
-    kernel_text = {
-        kernel.sym_name.data: KernelWriter(kernel, module, dims, failures).text()
-        for kernel in kernels
-    }
+    (whole,) = emit_parts(kernels, dims, chip, inf)
+    return whole
+
+
+def emit_parts(
+    kernels: Sequence[FuncOp], dims: Sequence[str], chip: Chip, characters: float
+) -> Iterator[Emitted]:
+    """Modules to be linked together, each closed once it has that many characters.
+
+    The failures of each include those of the ones before it.
+    """
+    waiting, failures, merger = deque(kernels), list[str](), Merger()
+    while True:
+        module, kernel_text, code = Module(chip), dict[str, str](), ""
+        while waiting and len(code) < characters:
+            kernel = waiting.popleft()
+            text = KernelWriter(kernel, module, dims, failures).text()
+            kernel_text[kernel.sym_name.data] = text
+            code += merger.merged(text) + "\n"
+        yield Emitted(_text(module, code, merger), kernel_text, tuple(failures))
+        if not waiting:
+            return
+
+
+def _text(module: Module, code: str, merger: Merger) -> str:
+    chip = module.chip
     parts = [
         f'target triple = "{chip.triple}"\n',
-        *kernel_text.values(),
+        code.removesuffix("\n"),
+        *merger.declarations(code),
         *module.shared.values(),
         f"attributes #0 = {{ {_attributes(chip)} }}\n",
     ]
     text = "\n".join(parts)
-    if module.foreigns:
-        text = foreign.link(text, module.foreigns, chip)
-    return Emitted(text, kernel_text, tuple(failures))
+    return foreign.link(text, module.foreigns, chip) if module.foreigns else text
 
 
 def _attributes(chip: Chip) -> str:
