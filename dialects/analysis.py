@@ -130,10 +130,11 @@ class Contraction:
         reduction = nest.reduction
         if reduction is None or reduction.kind != "sum":
             return []
-        if not (isinstance(reduction.body, Apply) and reduction.body.op == "mul"):
+        body = reduction.body
+        if not (isinstance(body, term.Dot) or (isinstance(body, Apply) and body.op == "mul")):
             return []
         found: list[Contraction] = []
-        for row, column in (reduction.body.children, reduction.body.children[::-1]):
+        for row, column in (body.children, body.children[::-1]):
             down = tuple(a for a in nest.axes if a in row.axes and a not in column.axes)
             # With a single row nothing is reused, and only a packed weight gains anything.
             for across in nest.axes if down or is_constant(column) else ():

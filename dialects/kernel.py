@@ -36,10 +36,10 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.hints import isa
 
-from fusec.dialects.attributes import Int, Literal, Plain, Size, TensorType, Text
+from fusec.dialects.attributes import Int, Literal, Plain, Size, TensorType, Text, Texts
 from fusec.dialects.base import PlainOp, check
 from fusec.dialects.graph import TensorOp
-from fusec.dialects.scalar import REDUCERS, SCALAR_OPS
+from fusec.dialects.scalar import REDUCERS, SCALAR_OPS, dot_length
 from fusec.dialects.syntax import parse_dtype
 from fusec.dtypes import DType
 
@@ -188,6 +188,46 @@ class CastOp(ValueOp):
 
     def verify_(self) -> None:
         check(lanes_of(self.input).width == self.lanes.width, "the lanes differ")
+
+
+@irdl_op_definition
+class BitcastOp(ValueOp):
+    """The same bytes, as integers of another size. Earlier lanes are the less significant."""
+
+    name = "kernel.bitcast"
+    input = operand_def()
+
+    def verify_(self) -> None:
+        old, new = lanes_of(self.input), self.lanes
+        check(old.dtype.is_integer and new.dtype.is_integer, "takes and gives integers")
+        check(old.dtype.bytes * old.width == new.dtype.bytes * new.width, "the sizes differ")
+
+
+@irdl_op_definition
+class DotOp(ValueOp):
+    """Adds a short dot product to each lane of `sums`, exactly as arithmetic in i32 would.
+
+    Each lane of `left` and of `right` is a word: a few integers side by side, whose two types
+    are the `factors`.
+    """
+
+    name = "kernel.dot"
+    left = operand_def()
+    right = operand_def()
+    sums = operand_def()
+    factors = prop_def(Texts)
+
+    @property
+    def factor_types(self) -> tuple[DType, ...]:
+        return tuple(map(DType, self.factors.data))
+
+    def verify_(self) -> None:
+        words = lanes_of(self.left), lanes_of(self.right)
+        check(lanes_of(self.sums) == self.lanes and self.lanes.dtype is DType.I32, "sums are i32")
+        check(all(each.width == self.lanes.width for each in words), "the lanes differ")
+        check(set(self.factors.data) <= set(DType), "the factors are types")
+        fits = dot_length([each.dtype for each in words], self.factor_types)
+        check(fits, "the words do not hold equally many of these factors")
 
 
 @irdl_op_definition
@@ -527,6 +567,8 @@ Kernel = Dialect(
         IotaOp,
         ApplyOp,
         CastOp,
+        BitcastOp,
+        DotOp,
         SplatOp,
         FoldOp,
         AnyOp,

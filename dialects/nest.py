@@ -93,6 +93,10 @@ class Nest:
         body = term.replace(self.body, replacement, self.nodes)
         return self if body is self.body else Nest(self.axes, self.store, body)
 
+    def with_reduction(self, new: Term) -> Nest:
+        """With `new` where its reduction was, and the axes numbered again."""
+        return self.replaced(lambda node: new if node is self.reduction else None).canonical()
+
     def coordinates(self, indices: Shape) -> dict[Axis, Index]:
         """The point of the domain that stores the element at `indices`.
 

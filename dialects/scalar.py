@@ -119,6 +119,14 @@ def identity(reducer: str, dtype: DType) -> Number:
     return as_number({"sum": 0, "prod": 1, "max": low, "min": high}[reducer], dtype)
 
 
+def dot_length(words: Sequence[DType], factors: Sequence[DType]) -> int | None:
+    """How many products a dot of two words adds up. None if these types make no dot."""
+    if len(factors) != 2 or not all(x.is_integer and x.bytes <= 4 for x in (*words, *factors)):
+        return None
+    left, right = (word.bytes // factor.bytes for word, factor in zip(words, factors, strict=True))
+    return left if left == right > 1 else None
+
+
 def as_number(value: Number, dtype: DType) -> Number:
     """The Python number that `dtype` holds for `value`."""
     if dtype.is_float:

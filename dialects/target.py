@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fusec.dtypes import DType
+
 MOST_GPU_BUFFERS = 56
 """In one kernel. OpenCL promises room for 128 parameters, and a tensor may take two."""
 
@@ -24,6 +26,8 @@ class Target:
     """The memory that a work-group's threads can share."""
     widens_f16: bool = False
     """Whether one instruction turns a vector of f16 into f32."""
+    dot_factors: tuple[DType, DType] | None = None
+    """The narrow integers whose products it adds, exactly and several at once, to a lane of i32."""
 
     @property
     def is_gpu(self) -> bool:

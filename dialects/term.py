@@ -16,7 +16,16 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
 from fusec.dialects.attributes import Tensor, tensor_of
-from fusec.dialects.index import Axis, Index, Shape, at_most, axes_of, nonnegative, substitute
+from fusec.dialects.index import (
+    Axis,
+    Index,
+    Shape,
+    at_most,
+    axes_of,
+    nonnegative,
+    stride,
+    substitute,
+)
 from fusec.dialects.interning import Interned
 from fusec.dtypes import DType, Number
 
@@ -149,6 +158,51 @@ class Reduce(Term):
 
     def rebuild(self, children: Sequence[Term], indices: Shape, binds: Axes) -> Term:
         return reduce(self.kind, binds, children[0])
+
+
+class Word(Term):
+    """The narrow integers that `body` gives along `axis`, side by side in one wider integer."""
+
+    def __init__(self, axis: Axis, body: Term) -> None:
+        if not isinstance(axis.extent, int) or (axis.extent, body.dtype) not in _WORDS:
+            raise TypeError(f"no word holds {axis.extent} of {body.dtype}")
+        super().__init__(_WORDS[axis.extent, body.dtype], (body,), binds=(axis,))
+        self.axis, self.body, self.length = axis, body, axis.extent
+
+    def continues_along(self, axis: Axis) -> bool:
+        """Whether the next word along `axis` starts where this one ends."""
+        indices = (
+            index
+            for node in walk(self.body)
+            for index in (
+                [node.tensor.offset(node.indices)] if isinstance(node, Read) else node.indices
+            )
+        )
+        steps = ((stride(index, axis), stride(index, self.axis)) for index in indices)
+        return all(inner is not None and outer == inner * self.length for outer, inner in steps)
+
+    def rebuild(self, children: Sequence[Term], indices: Shape, binds: Axes) -> Term:
+        return Word(binds[0], children[0])
+
+
+_WORDS = {
+    **dict.fromkeys([(2, DType.I8), (2, DType.U8)], DType.I16),
+    **dict.fromkeys([(4, DType.I8), (4, DType.U8), (2, DType.I16)], DType.I32),
+}
+
+
+class Dot(Term):
+    """The sum, in i32, of the products of what two words hold: integers of the types `factors`."""
+
+    def __init__(self, factors: tuple[DType, ...], words: tuple[Term, ...]) -> None:
+        length = scalar.dot_length([word.dtype for word in words], factors)
+        if length is None:
+            raise TypeError(f"these words do not hold equally many of {' and '.join(factors)}")
+        super().__init__(DType.I32, words)
+        self.factors, self.length = factors, length
+
+    def rebuild(self, children: Sequence[Term], indices: Shape, binds: Axes) -> Term:
+        return Dot(self.factors, tuple(children))
 
 
 class Lookup(Term):

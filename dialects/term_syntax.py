@@ -69,6 +69,10 @@ def _node_text(node: Term, children: str, source_text: Callable[[Slot], str]) ->
             return f"if {indices_text(node.indices)}({children})"
         case term.Reduce():
             return f"{node.kind}{indices_text(node.binds)}({children})"
+        case term.Word():
+            return f"word{indices_text(node.binds)}({children})"
+        case term.Dot():
+            return f"dot {' '.join(node.factors)}({children})"
         case term.Lookup():
             return f"lookup{indices_text(node.binds)}({children}) else {quote(node.failure)}"
         case _:
@@ -123,11 +127,22 @@ class TermParser:
                 return term.cast(self._operands(1)[0], dtype)
             case "if":
                 return term.guard(syntax.parse_indices(parser, self.scope), *self._operands(2))
+            case "word":
+                return self._typed(term.Word, *self._axes(1), *self._operands(1))
+            case "dot":
+                factors = syntax.parse_dtype(parser), syntax.parse_dtype(parser)
+                return self._typed(term.Dot, factors, self._operands(2))
             case "lookup":
                 (axis,), (key, body) = self._axes(1), self._operands(2)
                 return term.Lookup(axis, key, body, self._failure())
             case _:
                 parser.raise_error(f"unknown term {word}")
+
+    def _typed(self, kind: Callable[..., Term], *fields: object) -> Term:
+        try:
+            return kind(*fields)
+        except TypeError as error:
+            self.parser.raise_error(str(error))
 
     def _operands(self, count: int) -> tuple[Term, ...]:
         operands = self.parser.parse_comma_separated_list(self.parser.Delimiter.PAREN, self._term)

@@ -18,7 +18,7 @@ from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.lowering.gpu.limits import GPUS
-from fusec.lowering.llvm.chips import ARCHITECTURES, find_chip
+from fusec.lowering.llvm.chips import CHIP_NAMES, find_chip
 from fusec.pipeline import pass_types
 
 PASSES = tuple(dict.fromkeys((*pass_types(gpu=False), *pass_types(gpu=True))))
@@ -57,10 +57,10 @@ class FusecOpt(xDSLOptMain):
 
     def _target(self) -> Target:
         arch = self.args.arch
-        if arch not in (None, *ARCHITECTURES, *GPUS):
-            known = ", ".join((*ARCHITECTURES, *GPUS))
+        if arch not in (None, *CHIP_NAMES, *GPUS):
+            known = ", ".join((*CHIP_NAMES, *GPUS))
             raise FusecError(f"unknown architecture '{arch}'; choose from {known}")
-        other, names = ("cpu", ARCHITECTURES) if arch in GPUS else ("gpu", GPUS)
+        other, names = ("cpu", CHIP_NAMES) if arch in GPUS else ("gpu", GPUS)
         for each in self.pipeline.passes:
             if type(each).__module__.startswith(f"fusec.lowering.{other}."):
                 raise FusecError(f"{each.name} needs --arch with one of {', '.join(names)}")

@@ -58,21 +58,25 @@ def passes(opt_level: int, *, gpu: bool = False) -> Levels:
 
 
 def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
+    from fusec.lowering.cpu.dots import GroupDepth
     from fusec.lowering.cpu.lower import LowerToCpu
     from fusec.lowering.cpu.pack import PackWeights
     from fusec.lowering.cpu.tile import Tile
     from fusec.lowering.cpu.vectorize import Vectorize
     from fusec.lowering.cpu.winograd.choose import UseWinograd
+    from fusec.lowering.cpu.zero_points import ExpandZeroPoints
 
     fused: _Steps = [
         (0, GraphToNest()),
         (1, Inline()),
         (0, SplitAxes()),
+        (2, ExpandZeroPoints()),
         (2, AssignLayouts()),
         (2, SplitReductions()),
         (0, FormKernels(fuse=fuse)),
         (0, MergeAxes()),
         (1, OrderKernels()),
+        (2, GroupDepth()),
         (0, Vectorize()),
         (2, UseWinograd()),
         (2, PackWeights()),

@@ -131,6 +131,16 @@ class Builder:
         has, width = lanes_of(value)
         return value if has is dtype else self._pure(kernel.CastOp, (value,), Lanes(dtype, width))
 
+    def bitcast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        has, width = lanes_of(value)
+        lanes = Lanes(dtype, width * has.bytes // dtype.bytes)
+        return self._pure(kernel.BitcastOp, (value,), lanes)
+
+    def dot(self, words: Values, factors: Sequence[DType], sums: SSAValue) -> SSAValue:
+        lanes = lanes_of(sums)
+        operands = [*(self.splat(word, lanes.width) for word in words), sums]
+        return self._pure(kernel.DotOp, operands, lanes, factors=tuple(map(str, factors)))
+
     def fold(self, kind: str, value: SSAValue, width: int = 1) -> SSAValue:
         dtype, has = lanes_of(value)
         if has == width:

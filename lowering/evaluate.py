@@ -15,6 +15,7 @@ from fusec.dialects.term import Term
 from fusec.dtypes import DType
 from fusec.lowering.builder import Builder
 from fusec.lowering.points import Place, Point
+from fusec.lowering.words import word_at
 
 Places = Callable[[Term], Place | None]
 """Where a term can be loaded from: every read, and whatever a skeleton has stored."""
@@ -70,6 +71,13 @@ class Evaluator:
                 return builder.cast(self.value(node.operand), node.dtype)
             case term.Guard():
                 return self._guarded(node)
+            case term.Word():
+                return word_at(
+                    self.point, node, lambda at: Evaluator(at, self.places).value(node.body)
+                )
+            case term.Dot():
+                zero = builder.constant(0, node.dtype, self.width_of(node))
+                return builder.dot([*map(self.value, node.children)], node.factors, zero)
             case term.Lookup():
                 found = self.checked(node.key, node.axis.extent, node.failure)
                 return self.within(self.point.at({node.axis: found})).value(node.body)

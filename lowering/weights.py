@@ -114,21 +114,26 @@ def _strided(data: Array, indices: Shape, dims: Axes) -> Array | None:
     return as_strided(data[tuple(corner)], shape, strides) if data.size and corner else None
 
 
+def on_grid(expression: Index, dims: Axes) -> Array:
+    """Its value at each point of `dims`, as an array that broadcasts to them."""
+    shape = [index.estimate(axis.extent) for axis in dims]
+    grids = dict(zip(dims, np.indices(shape, sparse=True), strict=True))
+
+    def values(part: Index) -> Array:
+        if isinstance(part, Axis):
+            return grids[part]
+        if isinstance(part, index.Binary):
+            return SCALAR_OPS[part.op].numpy(*map(values, part.operands))
+        return np.asarray(sum(prod(map(values, atoms), start=n) for atoms, n in index.terms(part)))
+
+    return values(expression)
+
+
 def gather(data: Array, indices: Shape, dims: Axes) -> Array:
     """What `indices` find at each point of `dims`."""
     shape = [index.estimate(axis.extent) for axis in dims]
     if (view := _strided(data, indices, dims)) is not None:
         return view.copy()
-    grids = dict(zip(dims, np.indices(shape, sparse=True), strict=True))
-
-    def on_grid(expression: Index) -> Array:
-        if isinstance(expression, Axis):
-            return grids[expression]
-        if isinstance(expression, index.Binary):
-            return SCALAR_OPS[expression.op].numpy(*map(on_grid, expression.operands))
-        parts = (prod(map(on_grid, atoms), start=n) for atoms, n in index.terms(expression))
-        return np.asarray(sum(parts))
-
     # Padding, and places that a guard excludes, get the nearest element: it is never used.
-    inside = [np.clip(on_grid(each), 0, n - 1) for each, n in zip(indices, data.shape, strict=True)]
+    inside = [np.clip(on_grid(x, dims), 0, n - 1) for x, n in zip(indices, data.shape, strict=True)]
     return np.ascontiguousarray(np.broadcast_to(data[tuple(inside)], shape))

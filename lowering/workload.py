@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import Axis, Index, axes_of, maximum, minimum, product, stride, total
 from fusec.dialects.nest import KernelOp, Nest
-from fusec.dialects.term import Apply, Guard, Lookup, Read, Reduce, Sweep, Term
+from fusec.dialects.term import Apply, Dot, Guard, Lookup, Read, Reduce, Sweep, Term
 
 _FLOPS = {"fma": 2, "where": 0, "rounded": 0}
 """Any other row of the scalar table counts as one, however many instructions it takes."""
@@ -55,6 +55,8 @@ def _flops(nest: Nest) -> Iterator[Index]:
                 yield domain.points(node, (*node.axes, *steps))
             case Reduce(kind="sum", body=Apply(op="mul")):
                 yield domain.points(node, (*node.axes, *node.binds)) * 2
+            case Dot():
+                yield domain.points(node, node.axes) * 2 * node.length
             case _:
                 pass
 

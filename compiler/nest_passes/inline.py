@@ -100,6 +100,19 @@ def _only_widens(op: ComputeOp) -> bool:
     return is_cast and body.dtype.bytes > body.children[0].dtype.bytes
 
 
+def _only_centres(op: ComputeOp) -> bool:
+    """Bytes less a zero point. A contraction has to see them, to multiply them as bytes."""
+    body = op.nest.body
+    if not (isinstance(body, term.Apply) and body.op in ("sub", "add") and body.dtype.is_integer):
+        return False
+    source = op.operands[0].owner if op.operands else None
+    while isinstance(source, ComputeOp) and _is_view(source) and source.operands:
+        source = source.operands[0].owner
+    if not (isinstance(source, ComputeOp) and _only_widens(source)):
+        return False
+    return source.nest.reads[0].dtype.bytes == 1
+
+
 def _is_covered(source: SSAValue, reader: ComputeOp) -> bool:
     """Whether `reader` could be stored in place of `source`. One of several slices could not."""
     whole, part = typical(tensor_of(source).size), typical(reader.tensor.size)
@@ -157,7 +170,7 @@ class _Inliner:
         repeats = sum(context.evaluations(read, self.target) for read, context in uses) / size - 1
         if op.nest.reduction:
             return len(uses) == 1 and repeats <= 0 and _can_hold_reduction(*next(iter(uses)))
-        if _only_widens(op):
+        if _only_widens(op) or _only_centres(op):
             return True
         if op.result in self.epilogues:
             # A norm's squares would be stored beside the tensor that they are made from.

@@ -32,7 +32,8 @@ class CpuBackend(Backend):
 
     def build(self, module: ModuleOp, steps: Sequence[Step], formulas: Formulas) -> Built:
         chip, (machine_code, parts) = self._chip, self._compile(module)
-        code = NativeCode(chip.triple, chip.features, machine_code, pool.compiled(chip.triple))
+        features = tuple(dict.fromkeys(name for part in parts for name in part.features))
+        code = NativeCode(chip.triple, features, machine_code, pool.compiled(chip.triple))
         launches = tuple(
             Launch(
                 op.kernel.data, buffers, formulas.of(op.tasks.data), formulas.of(op.scratch.data)

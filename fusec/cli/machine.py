@@ -4,7 +4,7 @@ import click
 
 from fusec.cli import console
 from fusec.lowering.gpu.limits import GPUS
-from fusec.lowering.llvm.chips import ARCHITECTURES, find_chip
+from fusec.lowering.llvm.chips import CHIP_NAMES, find_chip
 from fusec.runtime.cpu import jit
 from fusec.runtime.gpu import discovery
 from fusec.runtime.gpu.device import Device, Unavailable
@@ -26,7 +26,7 @@ def show_targets() -> None:
     absent = [(name, "no", "no", "not in this version of fusec") for name in ABSENT_TARGETS]
     console.table(("target", "compiles", "runs here", ""), present + absent)
     click.echo()
-    console.table(("arch", "vectors", "runs here"), map(_architecture, ARCHITECTURES))
+    console.table(("arch", "vectors", "runs here"), map(_architecture, CHIP_NAMES))
     click.echo()
     headings = ("GPU arch", "compute units", "work-group", "local memory")
     console.table(headings, map(_gpu, GPUS), numbers=headings[1:])

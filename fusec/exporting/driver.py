@@ -58,7 +58,7 @@ class _Description(Constants):
         for name, problem in COMMON.items():
             self.problem(problem, name)
         features = [(self.text(name), bits) for name, bits in needed_bits(code).items()]
-        self.records("features", ("ptr", "i128"), features)
+        self.records("features", ("ptr", "i192"), features)
         self.define("most_threads", f"i64 {MAX_THREADS}")
         self.bytes("weights_header", self._weights.header)
         self.define("weights_length", f"i64 {self._weights.length}")

@@ -4,12 +4,12 @@ from fusec.errors import FusecError
 from fusec.runtime.cpu import jit
 from fusec.runtime.plan import NativeCode
 
-_LEAF_1, _LEAF_7, _EXTENDED, _XCR0 = (1 << 32 * word for word in range(4))
+_LEAF_1, _LEAF_7, _EXTENDED, _XCR0, _LEAF_7_ECX, _LEAF_7_1 = (1 << 32 * word for word in range(6))
 # The system must also save the wider registers when it switches threads.
 _YMM, _ZMM = _XCR0 * 0x06, _XCR0 * 0xE6
 
 FEATURES: dict[str, dict[str, int]] = {
-    "aarch64": {},
+    "aarch64": {"dotprod": 1 << 20},
     "x86_64": {
         "sse3": _LEAF_1 << 0,
         "ssse3": _LEAF_1 << 9,
@@ -29,6 +29,8 @@ FEATURES: dict[str, dict[str, int]] = {
         "avx512bw": _LEAF_7 << 30 | _ZMM,
         "avx512vl": _LEAF_7 << 31 | _ZMM,
         "lzcnt": _EXTENDED << 5,
+        "avx512vnni": _LEAF_7_ECX << 11 | _ZMM,
+        "avxvnni": _LEAF_7_1 << 4 | _YMM,
     },
 }
 

@@ -1,6 +1,6 @@
 ; The functions of model.h that make and free a model.
 
-%Feature = type { ptr, i128 }   ; name, the bits of @cpu_features that it needs
+%Feature = type { ptr, i192 }   ; name, the bits of @cpu_features that it needs
 
 @registered = internal global i32 0 ; a pthread_once_t
 @name.path = private constant [5 x i8] c"path\00"
@@ -189,7 +189,7 @@ define internal ptr @contents(ptr %model.at) nounwind {
 
 define internal i32 @check_cpu() nounwind {
 entry:
-  %present = call i128 @cpu_features()
+  %present = call i192 @cpu_features()
   %count = load i64, ptr @features.count
   br label %loop
 loop:
@@ -200,8 +200,8 @@ check:
   %feature.at = getelementptr %Feature, ptr @features, i64 %i
   %feature = load %Feature, ptr %feature.at
   %needed = extractvalue %Feature %feature, 1
-  %found = and i128 %present, %needed
-  %has_it = icmp eq i128 %found, %needed
+  %found = and i192 %present, %needed
+  %has_it = icmp eq i192 %found, %needed
   %i.next = add i64 %i, 1
   br i1 %has_it, label %loop, label %lacking
 lacking:

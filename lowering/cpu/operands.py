@@ -31,7 +31,8 @@ class Window(NamedTuple):
 def windows(problem: Contraction) -> list[Window]:
     """Those that overlap, so that neighbouring rows read the same elements."""
     nodes = term.walk(problem.row)
-    if any(node.binds for node in nodes) or not at_most(volume(problem.depth), DEEPEST_PATCH):
+    looks_up = any(isinstance(node, term.Lookup) for node in nodes)
+    if looks_up or not at_most(volume(problem.depth), DEEPEST_PATCH):
         return []
     indices = [index for node in nodes for index in node.indices]
     steps = {a: [stride(index, a) for index in indices] for a in problem.down + problem.depth}

@@ -20,7 +20,7 @@ from fusec.dialects.index import (
 )
 from fusec.dialects.kernel import element_of
 from fusec.dialects.schedule import RegisterTiles
-from fusec.dialects.term import Axes
+from fusec.dialects.term import Axes, Dot
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import CACHE_LINE
 from fusec.lowering.cpu.operands import offsets_of
@@ -120,10 +120,7 @@ class Block:
             if ahead and streams == 1:
                 self._prefetch(ahead, part.number, depth)
             lefts = (Evaluator(row.at(depth), self.row_places).value(problem.row) for row in rows)
-            if dtype.is_float:
-                return [builder.apply("fma", x, right, s) for x, s in zip(lefts, sums, strict=True)]
-            products = (builder.apply("mul", left, right) for left in lefts)
-            return [builder.apply("add", s, p) for p, s in zip(products, sums, strict=True)]
+            return [self._add_product(x, right, s) for x, s in zip(lefts, sums, strict=True)]
 
         zero = builder.constant(0.0 if dtype.is_float else 0, dtype, lanes)
         sums = self._over_depth(self._depth_loops(), {}, [zero] * height, step, streams)
@@ -140,6 +137,15 @@ class Block:
             store(add=False)
         else:
             builder.branch(columns.holds(resumes), lambda: store(True), lambda: store(False))
+
+    def _add_product(self, row: SSAValue, column: SSAValue, total: SSAValue) -> SSAValue:
+        builder, body = self.builder, self.problem.reduction.body
+        if isinstance(body, Dot):
+            words = (row, column) if body.children[0] is self.problem.row else (column, row)
+            return builder.dot(words, body.factors, total)
+        if body.dtype.is_float:
+            return builder.apply("fma", row, column, total)
+        return builder.apply("add", total, builder.apply("mul", row, column))
 
     def _row(self, row: Index, height: int) -> dict[Axis, Index]:
         """A row past the end repeats the last one, and its sums are never used."""

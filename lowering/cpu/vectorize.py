@@ -96,6 +96,9 @@ class Vectorizer:
 
     def _vector_cycles(self, root: Term, axis: Axis, lanes: int, offset: _Offsets) -> float:
         """To evaluate one vector of a term along `axis`."""
+        if isinstance(root, term.Word):
+            along = root.axis if root.continues_along(axis) else axis
+            return root.length * self._vector_cycles(root.body, along, lanes, offset)
         nodes = term.walk(root)
         gathered = {x.axis for x in nodes if isinstance(x, term.Lookup) and axis in x.key.axes}
         cycles = cost(root) / 2

@@ -1,10 +1,12 @@
 """The processors that the LLVM emitter compiles for."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from fusec.dialects.target import Target
+from fusec.dtypes import DType
 from fusec.errors import FusecError
 from fusec.lowering.llvm import binding
 
@@ -43,12 +45,32 @@ ARCHITECTURES = {
 
 
 @dataclass(frozen=True)
+class Extension:
+    """Dot products of bytes, on top of an architecture. Only code that uses them needs them."""
+
+    base: str
+    feature: str
+    factors: tuple[DType, DType]
+
+
+EXTENSIONS = {
+    "x86-64-v3+vnni": Extension("x86-64-v3", "avxvnni", (DType.U8, DType.I8)),
+    "x86-64-v4+vnni": Extension("x86-64-v4", "avx512vnni", (DType.U8, DType.I8)),
+    "aarch64+dotprod": Extension("aarch64", "dotprod", (DType.I8, DType.I8)),
+}
+CHIP_NAMES = (*ARCHITECTURES, *EXTENSIONS)
+_BASELINE_FACTORS = {"x86_64": (DType.I16, DType.I16)}
+"""`pmaddwd`. The instruction for bytes, `pmaddubsw`, saturates."""
+
+
+@dataclass(frozen=True)
 class Chip:
     name: str
     triple: str
     tune: str
     """The processor that instructions are chosen and scheduled for. It adds no feature."""
     target: Target
+    extension: Extension | None = None
 
     @property
     def cpu(self) -> str:
@@ -56,7 +78,8 @@ class Chip:
 
     @property
     def features(self) -> tuple[str, ...]:
-        return ARCHITECTURES[self.name].features
+        extra = (self.extension.feature,) if self.extension else ()
+        return (*ARCHITECTURES[self.name].features, *extra)
 
     @property
     def is_x86(self) -> bool:
@@ -72,12 +95,15 @@ class Chip:
 
 
 def find_chip(arch: str | None, *, scalar: bool = False, threads: int | None = None) -> Chip:
-    """The chip with this name in `ARCHITECTURES`, or this machine's for None."""
-    if arch is not None and arch not in ARCHITECTURES:
-        raise FusecError(f"unknown architecture '{arch}'; choose from {', '.join(ARCHITECTURES)}")
+    """The chip with this name in `CHIP_NAMES`, or this machine's for None."""
+    if arch is not None and arch not in CHIP_NAMES:
+        raise FusecError(f"unknown architecture '{arch}'; choose from {', '.join(CHIP_NAMES)}")
     host = binding.host()
-    name = arch or _best_architecture(host)
+    name = arch or _best_extended(_best_architecture(host), host)
+    extension = EXTENSIONS.get(name)
+    name = extension.base if extension else name
     row = ARCHITECTURES[name]
+    factors = extension.factors if extension else _BASELINE_FACTORS.get(row.family)
     caches = {} if arch else _host_caches()
     target = Target(
         vector_bytes=0 if scalar else row.vector_bytes,
@@ -86,9 +112,10 @@ def find_chip(arch: str | None, *, scalar: bool = False, threads: int | None = N
         l2_bytes=caches.get(2, row.l2_bytes),
         threads=threads or _usable_cpus(),
         widens_f16=row.converts_f16,
+        dot_factors=None if scalar else factors,
     )
     triple = host.triple if _family(host) == row.family else f"{row.family}-unknown-linux-gnu"
-    return Chip(name, triple, row.cpu if arch else host.cpu, target)
+    return Chip(name, triple, row.cpu if arch else host.cpu, target, extension)
 
 
 def _family(host: binding.Host) -> str:
@@ -102,6 +129,21 @@ def _best_architecture(host: binding.Host) -> str:
     raise FusecError(
         f"this processor ({host.cpu}, {host.triple}) is none of {', '.join(ARCHITECTURES)}"
     )
+
+
+def _best_extended(base: str, host: binding.Host) -> str:
+    features = host.features | ({"dotprod"} if _has_dotprod(host) else set[str]())
+    present = (name for name, x in EXTENSIONS.items() if x.base == base and x.feature in features)
+    return next(present, base)
+
+
+def _has_dotprod(host: binding.Host) -> bool:
+    """LLVM does not look for it. All of Apple's Macs with AArch64 have it."""
+    if _family(host) != "aarch64":
+        return False
+    with suppress(OSError):
+        return b"asimddp" in Path("/proc/cpuinfo").read_bytes().split()
+    return "apple" in host.triple
 
 
 def _host_caches() -> dict[int, int]:

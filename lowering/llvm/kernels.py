@@ -16,6 +16,7 @@ from fusec.dialects.scalar import REDUCERS
 from fusec.dtypes import DType
 from fusec.lowering.llvm import syntax, vectors
 from fusec.lowering.llvm.casts import cast
+from fusec.lowering.llvm.dots import dot
 from fusec.lowering.llvm.foreign import Foreign
 from fusec.lowering.llvm.loops import counted_loop
 from fusec.lowering.llvm.memory import Access, Pointer, scaled, stored_as
@@ -116,6 +117,13 @@ class KernelWriter:
 
     def _cast(self, op: kernel.CastOp) -> Vector:
         return tuple(cast(piece, op.lanes.dtype) for piece in self._values[op.input])
+
+    def _bitcast(self, op: kernel.BitcastOp) -> Vector:
+        return vectors.bitcast(self._values[op.input], op.lanes.dtype, self._spans(op.result))
+
+    def _dot(self, op: kernel.DotOp) -> Vector:
+        cases = zip(*(self._values[each] for each in op.operands), strict=True)
+        return tuple(dot(left, right, sums, op.factor_types) for left, right, sums in cases)
 
     def _splat(self, op: kernel.SplatOp) -> Vector:
         widths = [len(span) for span in self._spans(op.result)]
@@ -256,6 +264,8 @@ class KernelWriter:
         kernel.IotaOp: _iota,
         kernel.ApplyOp: _apply,
         kernel.CastOp: _cast,
+        kernel.BitcastOp: _bitcast,
+        kernel.DotOp: _dot,
         kernel.SplatOp: _splat,
         kernel.FoldOp: _fold,
         kernel.AnyOp: _any,

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from xdsl.dialects.func import FuncOp
@@ -21,6 +21,8 @@ class Emitted:
     """By its symbol, each kernel's function and its inner ones, before any are merged."""
     failures: tuple[str, ...]
     """A kernel that fails stores 1 + the position of its message."""
+    features: tuple[str, ...]
+    """The instruction sets that it needs."""
 
 
 def emit(kernels: Sequence[FuncOp], dims: Sequence[str], chip: Chip) -> Emitted:
@@ -44,13 +46,14 @@ def emit_parts(
             text = KernelWriter(kernel, module, dims, failures).text()
             kernel_text[kernel.sym_name.data] = text
             code += merger.merged(text) + "\n"
-        yield Emitted(_text(module, code, merger), kernel_text, tuple(failures))
+        needed = chip if module.uses_extension else replace(chip, extension=None)
+        text = _text(module, needed, code, merger)
+        yield Emitted(text, kernel_text, tuple(failures), needed.features)
         if not waiting:
             return
 
 
-def _text(module: Module, code: str, merger: Merger) -> str:
-    chip = module.chip
+def _text(module: Module, chip: Chip, code: str, merger: Merger) -> str:
     parts = [
         f'target triple = "{chip.triple}"\n',
         code.removesuffix("\n"),
@@ -64,6 +67,8 @@ def _text(module: Module, code: str, merger: Merger) -> str:
 
 def _attributes(chip: Chip) -> str:
     attributes = f'nounwind "target-cpu"="{chip.cpu}" "tune-cpu"="{chip.tune}"'
+    if chip.extension:
+        attributes += f' "target-features"="+{chip.extension.feature}"'
     # Without this LLVM merges neighbouring scalar moves into vector ones.
     return attributes if chip.target.vector_bytes else f"noimplicitfloat {attributes}"
 

@@ -84,6 +84,20 @@ def shuffle(a: Value, positions: Sequence[int], b: Value | None = None) -> Value
     return a.function.compute(f"shufflevector {a}, {second}, {order}", a.dtype, len(positions))
 
 
+def joined(pieces: Values) -> Value:
+    """Vectors of one width, end to end. Their number is a power of two."""
+    if len(pieces) == 1 or pieces[0].width == 1:
+        return from_lanes(pieces)
+    low, high = joined(pieces[: len(pieces) // 2]), joined(pieces[len(pieces) // 2 :])
+    return shuffle(low, range(2 * low.width), high)
+
+
+def reinterpreted(x: Value, dtype: DType) -> Value:
+    """The same bytes, in lanes of another size."""
+    width = x.width * x.dtype.bytes // dtype.bytes
+    return x.function.compute(f"bitcast {x} to {syntax.type_text(dtype, width)}", dtype, width)
+
+
 def splat(scalar: Value, width: int) -> Value:
     function, dtype = scalar.function, scalar.dtype
     if scalar.number is not None:

@@ -4,11 +4,12 @@ LLVM would split wide vectors itself, but it breaks those whose width is no powe
 scalars wherever they pass from one block to another.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
-from fusec.lowering.llvm.primitives import from_lanes, lane, shuffle
+from fusec.dtypes import DType
+from fusec.lowering.llvm.primitives import from_lanes, joined, lane, reinterpreted, shuffle
 from fusec.lowering.llvm.writer import Value
 
 Vector: TypeAlias = tuple[Value, ...]
@@ -38,9 +39,19 @@ def fold(vector: Vector, combine: Callable[..., Value], width: int, piece: int) 
     return vector
 
 
+def bitcast(vector: Vector, dtype: DType, spans: Sequence[range]) -> Vector:
+    """The same bytes, as pieces of another type."""
+    old, new = vector[0].dtype.bytes, dtype.bytes
+    parts = (_extract(vector, span.start * new // old, len(span) * new // old) for span in spans)
+    return tuple(reinterpreted(part, dtype) for part in parts)
+
+
 def _extract(vector: Vector, start: int, count: int) -> Value:
     lanes = [(piece, position) for piece in vector for position in range(piece.width)]
     lanes = lanes[start : start + count]
     if lanes[0][0] is lanes[-1][0] and lanes[-1][1] - lanes[0][1] == count - 1:
         return shuffle(lanes[0][0], [position for _, position in lanes])
+    pieces = [piece for piece, position in lanes if position == 0]
+    if all(piece.width * len(pieces) == count for piece in pieces) and lanes[0][1] == 0:
+        return joined(pieces)
     return from_lanes([lane(piece, position) for piece, position in lanes])

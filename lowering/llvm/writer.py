@@ -29,6 +29,7 @@ class Module:
     """The text of the private functions and tables that kernels use, by symbol."""
     foreigns: dict[Foreign, str] = field(default_factory=dict[Foreign, str])
     """The symbol for each of users' sources."""
+    uses_extension: bool = False
 
     def table(self, name: str, data: bytes) -> str:
         """A pointer to constant bytes."""

@@ -5,6 +5,7 @@ for what `loader` and `processor` cannot settle: other systems, unusual code, an
 """
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -47,7 +48,8 @@ def system_of(triple: str) -> tuple[str, str]:
 
 @cache
 def _host_features() -> dict[str, bool]:
-    return _llvm().get_host_cpu_features()
+    # LLVM does not look for dotprod, so on Linux `processor` has the last word.
+    return {"dotprod": sys.platform == "darwin", **_llvm().get_host_cpu_features()}
 
 
 def obstacle(triple: str, features: Iterable[str]) -> str | None:

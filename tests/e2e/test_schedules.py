@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from fusec import pipeline
 from fusec.compiler import fg
 from fusec.dialects.target import Target
+from fusec.dtypes import DType
 from fusec.lowering.cpu import blocking, tile
 from fusec.lowering.llvm import ARCHITECTURES, find_chip
 from fusec.runtime.cpu import jit
@@ -23,10 +24,27 @@ from tests.e2e.guarded import guarded_runner
 from tests.e2e.random_graphs import random_cases
 from tests.fuzzing import seeded
 
+I8, U8, I16 = DType.I8, DType.U8, DType.I16
 TARGETS = {
-    "avx2": Target(vector_bytes=32, registers=16, l1_bytes=512, l2_bytes=8192, threads=7),
-    "avx512": Target(vector_bytes=64, registers=32, l1_bytes=8192, l2_bytes=65536, threads=64),
-    "neon": Target(vector_bytes=16, registers=32, l1_bytes=1024, l2_bytes=4096, threads=3),
+    "avx2": Target(
+        vector_bytes=32,
+        registers=16,
+        l1_bytes=512,
+        l2_bytes=8192,
+        threads=7,
+        dot_factors=(I16, I16),
+    ),
+    "avx512": Target(
+        vector_bytes=64,
+        registers=32,
+        l1_bytes=8192,
+        l2_bytes=65536,
+        threads=64,
+        dot_factors=(U8, I8),
+    ),
+    "neon": Target(
+        vector_bytes=16, registers=32, l1_bytes=1024, l2_bytes=4096, threads=3, dot_factors=(I8, I8)
+    ),
 }
 
 

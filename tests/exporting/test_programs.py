@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ import pytest
 
 from fusec.exporting import export
 from fusec.exporting.features import FEATURES
-from fusec.lowering.llvm.chips import ARCHITECTURES
+from fusec.lowering.llvm.chips import ARCHITECTURES, CHIP_NAMES, find_chip
+from fusec.runtime.cpu import jit
 from fusec.runtime.executable import Executable
 from fusec.runtime.host import cpu_quotas
 from tests.exporting.building import (
@@ -143,8 +145,8 @@ def test_the_default_thread_count_follows_affinity_and_control_groups(net, tmp_p
 
 
 def test_every_instruction_set_can_be_detected():
-    for each in ARCHITECTURES.values():
-        assert set(each.features) <= set(FEATURES[each.family])
+    for chip in map(find_chip, CHIP_NAMES):
+        assert set(chip.features) <= set(FEATURES[ARCHITECTURES[chip.name].family])
 
 
 @needs("qemu-x86_64")
@@ -165,6 +167,33 @@ def test_a_cpu_without_the_instructions_is_refused(tmp_path):
     # The C library's own string functions assume ssse3 and bmi wherever their successors are.
     for name in set(ARCHITECTURES["x86-64-v3"].features) - {"ssse3", "bmi"}:
         assert load(f"max,-{in_qemu.get(name, name)}") == (CPU, [name])
+
+
+def lacking(feature, folder, arch=None, under=(), compiler="gcc"):
+    """What a program misses when it loads a library that says it needs `feature` too."""
+    plan = net_plan(arch=arch)
+    code = replace(plan.code, features=(*plan.code.features, feature))
+    library = export(replace(plan, code=code), folder)
+    program = build("pipe.c", folder / "pipe", library, "-static", compiler=compiler)
+    command = *under, program, library.weights, "1"
+    result = subprocess.run(command, input="", capture_output=True, text=True, timeout=120)
+    missing = re.findall(r"this CPU lacks (\S+);", result.stderr)
+    assert result.returncode == (CPU if missing else 0)
+    return missing
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+@pytest.mark.parametrize("feature", ["avxvnni", "avx512vnni"])
+def test_a_library_finds_vnni_where_the_runtime_does(feature, tmp_path):
+    absent = jit.obstacle(jit.host_triple(), [feature])
+    assert lacking(feature, tmp_path) == ([feature] if absent else [])
+
+
+@needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
+@pytest.mark.parametrize(("cpu", "missing"), [("max", []), ("cortex-a53", ["dotprod"])])
+def test_a_library_looks_for_dotprod(cpu, missing, tmp_path):
+    emulator = "qemu-aarch64", "-cpu", cpu
+    assert lacking("dotprod", tmp_path, "aarch64", emulator, "aarch64-linux-gnu-gcc") == missing
 
 
 @needs("aarch64-linux-gnu-gcc", "qemu-aarch64")

@@ -114,3 +114,12 @@ def test_under_qemu(name, tmp_path):
     plan = compile_plan(fusec.parse(case.source), options)
     for linker in link, link_by_ourselves:
         case.check(partial(run, plan, linker(plan, tmp_path)))
+
+
+@pytest.mark.parametrize("name", ["u8_by_i8_weights", "extremes_do_not_saturate", "convolutions"])
+def test_dot_products_under_qemu(name, tmp_path):
+    (case,) = (each for each in CASES if each.name == f"bytes_{name}")
+    options = Options(arch="aarch64+dotprod", weights=case.weight_data())
+    plan = compile_plan(fusec.parse(case.source), options)
+    assert plan.code.features == ("dotprod",)
+    case.check(partial(run, plan, link(plan, tmp_path)))

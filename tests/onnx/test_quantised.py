@@ -62,7 +62,8 @@ def test_a_quantised_layer(name, target):
         compiled.check([normal(rows, 70)], [expected(normal(rows, 70))])
 
     plan = pipeline.compile_plan(front_end.from_proto(proto), pipeline.Options(target))
-    assert {each.dtype.name for each in plan.weights if each.size >= W.size} == {"int8"}
+    # Padding aside, it takes a byte for each element.
+    assert W.nbytes <= max(each.nbytes for each in plan.weights) < 2 * W.nbytes
 
 
 def test_integer_sums_are_exact_where_floats_would_round():

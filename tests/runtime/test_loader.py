@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fusec
-from fusec.lowering.llvm import ARCHITECTURES
+from fusec.lowering.llvm.chips import CHIP_NAMES, find_chip
 from fusec.runtime.cpu import jit, loader, pool, processor
 from fusec.runtime.plan import PoolCode
 from tests.runtime import plans
@@ -116,7 +116,7 @@ def test_a_truncated_object_is_not_loaded():
 
 
 def test_linux_and_llvm_agree_on_the_instruction_sets():
-    names = {name for each in ARCHITECTURES.values() for name in each.features}
+    names = {name for arch in CHIP_NAMES for name in find_chip(arch).features} - {"dotprod"}
     detected = jit._host_features()
     assert set(filter(processor.surely_has, names)) == set(filter(detected.get, names))
 

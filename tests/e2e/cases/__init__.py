@@ -5,6 +5,7 @@ from tests.e2e.cases import (
     elementwise,
     faults,
     fusion,
+    integers,
     reductions,
     threads,
     views,
@@ -13,6 +14,16 @@ from tests.e2e.cases import (
 
 CASES = [
     case
-    for family in (elementwise, views, reductions, contractions, windows, faults, fusion, threads)
+    for family in (
+        elementwise,
+        views,
+        reductions,
+        contractions,
+        windows,
+        faults,
+        fusion,
+        threads,
+        integers,
+    )
     for case in family.CASES
 ]

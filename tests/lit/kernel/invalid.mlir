@@ -141,3 +141,19 @@ func.func @f(%a: !graph.tensor<f32[4]>) {
   kernel.launch(%a) {kernel = "k", writes = 2, tasks = 1, scratch = 0, pattern = "map", work = 4, saved = 0}
   func.return
 }
+
+// -----
+
+// CHECK: {{^}}the sizes differ
+func.func @f(%a: vector<8xui8>) {
+  %r = kernel.bitcast(%a) : vector<4xi32>
+  func.return
+}
+
+// -----
+
+// CHECK: {{^}}the words do not hold equally many of these factors
+func.func @f(%a: vector<4xi32>) {
+  %r = kernel.dot(%a, %a, %a) {factors = ["u8", "i16"]} : vector<4xi32>
+  func.return
+}

@@ -68,3 +68,11 @@ func.func @f(%x: !graph.tensor<f32[4]>) {
   }
   func.return
 }
+
+// -----
+
+// CHECK: no word holds 3 of u8
+func.func @f(%x: !graph.tensor<u8[3]>) {
+  %y = nest.compute [] over [k0 < 3] { word[k0](%x[k0]) } : i32[]
+  func.return
+}
