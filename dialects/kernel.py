@@ -43,6 +43,8 @@ from fusec.dialects.scalar import REDUCERS, SCALAR_OPS, dot_length
 from fusec.dialects.syntax import parse_dtype
 from fusec.dtypes import DType
 
+CACHE_LINE = 64
+
 _ELEMENTS: dict[DType, Attribute] = {
     DType.F16: builtin.f16,
     DType.BF16: builtin.bf16,
@@ -348,6 +350,32 @@ class PrefetchOp(PlainOp):
 
 
 @irdl_op_definition
+class StreamOp(PlainOp):
+    """Stores whole, aligned cache lines past the caches. Only later launches may read them."""
+
+    name = "kernel.stream"
+    value = operand_def()
+    buffer = operand_def(BufferType)
+    offset = operand_def(builtin.i64)
+
+    def verify_(self) -> None:
+        dtype, count = lanes_of(self.value)
+        check(dtype == element_of(self.buffer), "the value and the buffer differ in type")
+        check(count * dtype.bytes % CACHE_LINE == 0, "the value does not fill its cache lines")
+
+
+@irdl_op_definition
+class MisalignmentOp(ValueOp):
+    """How many elements a buffer starts past the start of a cache line."""
+
+    name = "kernel.misalignment"
+    buffer = operand_def(BufferType)
+
+    def verify_(self) -> None:
+        check(self.lanes == INDEX, "a misalignment is an i64")
+
+
+@irdl_op_definition
 class FailOp(PlainOp):
     """Makes the call fail with `message` if any lane is true. The task itself goes on."""
 
@@ -577,6 +605,8 @@ Kernel = Dialect(
         StoreOp,
         TransposeOp,
         PrefetchOp,
+        StreamOp,
+        MisalignmentOp,
         FailOp,
         ForeignOp,
         ThreadOp,

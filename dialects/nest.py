@@ -292,6 +292,8 @@ class KernelOp(IRDLOperation):
     axes = prop_def(AxesAttr)
     preferred = opt_prop_def(PreferencesAttr, prop_name="prefer")
     tile = opt_prop_def(Sizes)
+    run = opt_prop_def(Size)
+    """How many tiles a task takes, one after another, if not one."""
     plan = opt_prop_def(ScheduleAttr, prop_name="schedule")
     declined = opt_prop_def(Texts)
     """Schedules that would have been faster, and why the device cannot run each."""
@@ -347,6 +349,7 @@ class KernelOp(IRDLOperation):
             self.axes,
             self.preferred,
             self.tile,
+            self.run,
             self.plan,
             tuple(value.type for value in values),
             tuple(map(number, self.yielded)),
@@ -371,9 +374,10 @@ class KernelOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         prefer = f" prefer {self.preferred.text()}" if self.preferred else ""
         tile = f" tile {self.tile.text()}" if self.tile else ""
+        run = f" run {self.run.text()}" if self.run else ""
         schedule = f" schedule {self.plan.text()}" if self.plan else ""
         declined = f" declined {self.declined.text()}" if self.declined else ""
-        printer.print_string(f" {self.axes.text()}{prefer}{tile}{schedule}{declined} ")
+        printer.print_string(f" {self.axes.text()}{prefer}{tile}{run}{schedule}{declined} ")
         printer.print_region(self.body)
 
     @classmethod
@@ -382,6 +386,7 @@ class KernelOp(IRDLOperation):
         optional: dict[str, type[Plain[Any]]] = {
             "prefer": PreferencesAttr,
             "tile": Sizes,
+            "run": Size,
             "schedule": ScheduleAttr,
             "declined": Texts,
         }

@@ -30,9 +30,11 @@ class Loops(Schedule):
     tail: int = 1
     """The lanes of the masked steps that finish the axis."""
     prefetch: bool = False
-    """Whether these loops bring in the next task's memory as they go."""
+    """Whether these loops bring in the memory that comes next as they go."""
     turned: str = "none"
     """The axis that results are stored along, if squares of them are transposed on the way."""
+    bypass_from: int = 0
+    """If not 0, a result of at least this many bytes is stored past the caches."""
 
     @property
     def stored(self) -> str:

@@ -58,6 +58,7 @@ def passes(opt_level: int, *, gpu: bool = False) -> Levels:
 
 
 def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
+    from fusec.lowering.cpu.bypass import BypassCaches
     from fusec.lowering.cpu.dots import GroupDepth
     from fusec.lowering.cpu.lower import LowerToCpu
     from fusec.lowering.cpu.pack import PackWeights
@@ -81,6 +82,7 @@ def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (2, UseWinograd()),
         (2, PackWeights()),
         (0, Tile()),
+        (2, BypassCaches()),
     ]
     return fused, [(0, LowerToCpu()), (0, PlanMemory())]
 

@@ -245,6 +245,12 @@ class Builder:
     def prefetch(self, buffer: SSAValue, offset: SSAValue) -> None:
         self.append(kernel.PrefetchOp.make((buffer, offset)))
 
+    def stream(self, value: SSAValue, buffer: SSAValue, offset: SSAValue) -> None:
+        self.append(kernel.StreamOp.make((value, buffer, offset)))
+
+    def misalignment(self, buffer: SSAValue) -> SSAValue:
+        return self._index_op(kernel.MisalignmentOp, (buffer,))
+
     def fail_if(self, condition: SSAValue, message: str) -> None:
         scope = self._scopes[max(self._scopes[-1].floor, self._depth(condition))]
         if (key := (kernel.FailOp, condition, message)) not in scope.known:
@@ -311,3 +317,13 @@ class Builder:
                 block.add_op(scf.YieldOp(*(results := arm())))
             regions.append(Region(block))
         return self.append(scf.IfOp(condition, [x.type for x in results], regions[0], regions[1]))
+
+    def choose(
+        self, margin: Index, then: Callable[[], Values], otherwise: Callable[[], Values] = tuple
+    ) -> Values:
+        """`then` where `margin` is zero or more. It branches only if both can happen."""
+        if nonnegative(margin):
+            return then()
+        if nonnegative(-1 - margin):
+            return otherwise()
+        return self.branch(self.holds(margin), then, otherwise)

@@ -72,6 +72,30 @@ FITS = [
 ]
 
 
+ERF_PIECES, ERF_DEGREE, ERF_END = 16, 5, 4
+ERF_STEP = float(np.float32(ERF_END / (ERF_PIECES - 1)))
+
+
+def erf_piece(number):
+    """Its centre, and erf about that. The centre is moved to where erf is all but an exact f32."""
+    centre, last = np.float32(number * ERF_STEP), number == ERF_PIECES - 1
+    if last:
+        centre, middle = np.float32(ERF_END), 1
+    else:
+        nearby = centre + np.float32(2**-10) * np.arange(-32, 33, dtype=np.float32) * (number > 0)
+        exact = {each: mp.erf(float(each)) for each in nearby}
+        centre = min(exact, key=lambda each: abs(exact[each] - float(np.float32(exact[each]))))
+        middle = float(np.float32(exact[centre]))
+
+    def sample(x):
+        t = x - float(centre)
+        return t, (mp.erf(x) - mp.erf(float(centre))) / t, t / mp.erf(x)
+
+    ends = max(0, (number - 0.501) * ERF_STEP), min(ERF_END, (number + 0.501) * ERF_STEP)
+    fit = Fit(f"erf piece {number}", "", {"F32": ERF_DEGREE}, ends, sample)
+    return [centre, np.float32(middle), *solve(fit, "F32")]
+
+
 def minimax(basis, target):
     """Lawson's iteration: least squares, with ever more weight where the error is large."""
     q, r = np.linalg.qr(basis)
@@ -122,6 +146,13 @@ def main():
             numbers = [f"        {each!s}," for each in solve(fit, type)]
             lines += [f"    DType.{type}: (", *numbers, "    ),"]
         lines += ["}", f'"""{fit.formula}"""']
+    lines.append("\nERF_PIECES = (")
+    for table in zip(*map(erf_piece, range(ERF_PIECES)), strict=True):
+        lines += ["    (", *(f"        {each!s}," for each in table), "    ),"]
+    lines += [
+        ")",
+        '"""erf(x) = P(x - c) in f32, piece by piece: a table of c, and one for each power."""',
+    ]
     OUTPUT.write_text("\n".join(lines) + "\n")
 
 

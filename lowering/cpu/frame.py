@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from xdsl.ir import SSAValue
 
-from fusec.dialects.analysis import volume
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import (
     Index,
@@ -14,18 +13,16 @@ from fusec.dialects.index import (
     maximum,
     product,
     round_up,
-    stride,
-    substitute,
 )
+from fusec.dialects.kernel import CACHE_LINE as CACHE_LINE
 from fusec.dialects.nest import ComputeOp, KernelOp, is_shared
 from fusec.dialects.schedule import Loops, RegisterTiles
-from fusec.dialects.term import Axes, Read, Term
+from fusec.dialects.term import Read, Term
 from fusec.dtypes import DType
 from fusec.lowering.builder import Builder
-from fusec.lowering.cpu.tiles import Box, capacity_of, place_in, whole
-from fusec.lowering.points import Place, Point
+from fusec.lowering.cpu.tiles import Box, whole
+from fusec.lowering.points import Place
 
-CACHE_LINE = 64
 _ALIASING_BYTES = 1024
 """Rows a multiple of this apart crowd into a few sets of the L1 cache."""
 
@@ -74,27 +71,11 @@ def offset_in(value: SSAValue, indices: Shape, tile: Box) -> Index:
     return tensor_of(value).offset(indices)
 
 
-def streams(kernel: KernelOp, length: Index) -> dict[SSAValue, Index]:
-    """The tensors in memory that have `length` elements in each row, and where a row starts."""
-    found: dict[SSAValue, Index] = {}
-    for stage in kernel.stages if kernel.axes.data else ():
-        nest = stage.nest
-        for value, indices in (
-            *((r.value, r.indices) for r in nest.reads),
-            (stage.result, nest.store),
-        ):
-            offset = tensor_of(value).offset(indices)
-            if not is_staged(value) and stride(offset, kernel.axes.data[-1]) == length:
-                local = (axis for axis in axes_of(offset) if not is_shared(axis))
-                found[value] = substitute(offset, dict.fromkeys(local, 0))
-    return found
-
-
 class Frame:
     def __init__(
         self, builder: Builder, kernel: KernelOp, tile: Box, buffers: Mapping[SSAValue, SSAValue]
     ) -> None:
-        self.builder, self.tile, self._kernel = builder, tile, kernel
+        self.builder, self.tile, self.kernel = builder, tile, kernel
         self.scratch_bytes: Index = 0
         self._buffers = dict(buffers)
         self._top: Index = 0
@@ -121,16 +102,6 @@ class Frame:
 
     def element(self, value: SSAValue, indices: Shape) -> Place:
         return Place(self._buffers[value], offset_in(value, indices, self.tile))
-
-    def prefetch_next_tile(self, point: Point, box: Box, axes: Axes) -> None:
-        """Keep pace with a point on its way through `axes`, one tile ahead in every stream."""
-        length = volume(axis for axis in axes if not is_shared(axis))
-        first = {axis: span.start for axis, span in box.items()}
-        done = point.first_lane(place_in(box, axes))
-        for value, offset in streams(self._kernel, length).items():
-            ahead = substitute(offset, first) + capacity_of(box, tuple(self.tile)) * length + done
-            for step in range(0, point.width, CACHE_LINE // tensor_of(value).dtype.bytes):
-                self.builder.prefetch(self._buffers[value], self.builder.index(ahead + step))
 
     def destination(self, stage: ComputeOp) -> Place:
         return self.element(stage.result, stage.nest.store)

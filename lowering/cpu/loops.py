@@ -13,8 +13,11 @@ from fusec.dialects.kernel import lanes_of
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Apply, Axes, Guard, Reduce, constant
+from fusec.lowering.builder import Values
+from fusec.lowering.cpu.bypass import bypass_margin, stream_row
 from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.maps import Map
+from fusec.lowering.cpu.prefetch import prefetch_ahead
 from fusec.lowering.cpu.tiles import Span, Stretch, points, stretches, whole
 from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Point
@@ -29,19 +32,32 @@ def lower_loops(frame: Frame, stage: ComputeOp, schedule: Loops) -> None:
     if schedule.stored != schedule.vector:
         turning = Map(frame, nest.body, frame.place, frame.destination(stage), schedule)
         return turning.run(Point(frame.builder), box, nest.axes)
+    start, destination = Point(frame.builder), frame.destination(stage)
 
     def each_step(point: Point) -> None:
         if schedule.prefetch and point.mask is None:
-            frame.prefetch_next_tile(point, box, nest.axes + nest.reduced)
+            prefetch_ahead(frame, stage, point, box)
 
     def reducer(outside: Evaluator, node: Reduce) -> SSAValue:
         return _Reduction(outside, node, schedule, each_step).run()
 
-    for point in points(Point(frame.builder), box, nest.axes, schedule):
+    def value_at(point: Point) -> SSAValue:
         if nest.reduction is None:
             each_step(point)
-        value = Evaluator(point, frame.place, reducer).value(nest.body)
-        point.store(value, frame.destination(stage))
+        return Evaluator(point, frame.place, reducer).value(nest.body)
+
+    def store() -> Values:
+        for point in points(start, box, nest.axes, schedule):
+            point.store(value_at(point), destination)
+        return ()
+
+    def stream() -> Values:
+        *outer, inner = nest.axes
+        for point in points(start, box, tuple(outer), schedule):
+            stream_row(point, inner, box[inner], schedule, destination, value_at)
+        return ()
+
+    frame.builder.choose(bypass_margin(stage), stream, store)
 
 
 @dataclass

@@ -28,10 +28,13 @@ from fusec.dialects.target import Target
 from fusec.dialects.term import Axes
 from fusec.lowering.cpu.blocking import Blocking, Sizing, fill
 from fusec.lowering.cpu.frame import is_staged
+from fusec.lowering.cpu.prefetch import start_prefetching
 from fusec.lowering.cpu.winograd.blocking import WinogradBlocking
 
 TASK_WORK = 30_000
 """Scalar instructions below which a task is not worth handing out."""
+TASK_BYTES = 64 << 10
+"""Moving this much is worth a task, however little is computed."""
 TRANSPOSED_SIDE = 64
 
 
@@ -65,11 +68,10 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
         sizes |= fill(batch, TASK_WORK // tile_work, granules)
     else:
         sizes = _map_tile(kernel, lead, shared, granules, target)
-        if len(stages) > 1 and isinstance(lead.schedule, Loops):
-            # Otherwise memory would be idle in all but the first stage and the last.
+        if isinstance(lead.schedule, Loops) and (len(stages) > 1 or not lead.nest.reduction):
             far = not at_most(volume(shared) * _bytes_per_point(kernel, False), target.l2_bytes)
-            prefetch = kernel.prefer.nth("prefetch", far, not far)
-            lead.schedule = replace(lead.schedule, prefetch=prefetch and lead.schedule.lanes > 1)
+            if kernel.prefer.nth("prefetch", far, not far):
+                start_prefetching(kernel, lead)
     kernel.axes, kernel.tile = AxesAttr(shared), Sizes(tuple(sizes[axis] for axis in shared))
     for stage, blocking in contractions.items():
         own = sizes if stage is lead else blocking.best(granules, 0)
@@ -122,6 +124,7 @@ def _map_tile(
         budget = minimum(budget, ceil_div(points, 4 * target.threads))
     else:
         budget = minimum(budget, 8 * TASK_WORK // _work_per_point(kernel))
+        budget = minimum(budget, TASK_BYTES // _bytes_per_point(kernel, staged_only=False))
     budget = kernel.prefer.scaled("tile", maximum(budget, TASK_WORK // _work_per_point(kernel)))
 
     # Where a read runs along another axis than the store, a square tile uses whole cache lines.

@@ -28,6 +28,8 @@ def _nonzero(divisor: Value) -> Value:
 
 
 def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    if isinstance(b.number, int) and b.number > 0 and b.number.bit_count() == 1:
+        return a >> b.number.bit_length() - 1, a & b.number - 1
     # The hardware traps on a divisor of 0, and may on -1. For both, a * b is the quotient.
     traps = b.eq(0) | b.eq(-1) if a.dtype.is_signed else b.eq(0)
     divisor = where(traps, 1, b)

@@ -19,7 +19,7 @@ from fusec.lowering.llvm.casts import cast
 from fusec.lowering.llvm.dots import dot
 from fusec.lowering.llvm.foreign import Foreign
 from fusec.lowering.llvm.loops import counted_loop
-from fusec.lowering.llvm.memory import Access, Pointer, scaled, stored_as
+from fusec.lowering.llvm.memory import Access, Pointer, finish_streams, scaled, stored_as
 from fusec.lowering.llvm.operations import OPERATIONS
 from fusec.lowering.llvm.primitives import any_lane, splat
 from fusec.lowering.llvm.transposes import transposer
@@ -43,6 +43,7 @@ class KernelWriter:
         self._values: dict[SSAValue, Vector] = {}
         self._buffers: dict[SSAValue, Pointer] = {}
         self._outlined: list[str] = []
+        self._has_streamed = False
         # One count of lanes for all types, so that pieces line up: a register of f32, or of the
         # kernel's widest type if that is narrower.
         widest = max((element_of(each).arithmetic.bytes for each in source.args), default=4)
@@ -55,6 +56,8 @@ class KernelWriter:
             slot = function.assign(f"getelementptr ptr, ptr %buffers, i64 {position}")
             self._bind_buffer(buffer, function.assign(f"load ptr, ptr {slot}"))
         self._block(self._source.body.block)
+        if self._has_streamed:
+            finish_streams(function)
         function.do("ret void")
         header = f"void {syntax.symbol_text(self._source.sym_name.data)}({_PARAMETERS})"
         return "\n".join([function.text(header), *self._outlined])
@@ -179,6 +182,15 @@ class KernelWriter:
     def _prefetch(self, op: kernel.PrefetchOp) -> None:
         (self._buffers[op.buffer] + self._scalar(op.offset)).prefetch()
 
+    def _stream(self, op: kernel.StreamOp) -> None:
+        first = self._buffers[op.buffer] + self._scalar(op.offset)
+        for span, piece in zip(self._spans(op.value), self._values[op.value], strict=True):
+            (first + span.start).stream(cast(piece, first.dtype))
+        self._has_streamed = True
+
+    def _misalignment(self, op: kernel.MisalignmentOp) -> Vector:
+        return (self._buffers[op.buffer].misalignment(),)
+
     # Control
 
     def _fail(self, op: kernel.FailOp) -> None:
@@ -274,6 +286,8 @@ class KernelWriter:
         kernel.StoreOp: _store,
         kernel.TransposeOp: _transpose,
         kernel.PrefetchOp: _prefetch,
+        kernel.StreamOp: _stream,
+        kernel.MisalignmentOp: _misalignment,
         kernel.FailOp: _fail,
         kernel.ForeignOp: _foreign,
         scf.IfOp: _if,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from fusec.dialects.kernel import CACHE_LINE
 from fusec.dtypes import DType
 from fusec.lowering.llvm import syntax
 from fusec.lowering.llvm.casts import cast
@@ -46,8 +47,23 @@ class Pointer:
     def prefetch(self) -> None:
         self.function.do(f"call void @llvm.prefetch({self}, i32 0, i32 2, i32 1)")
 
+    def stream(self, value: Value) -> None:
+        """Past the caches. The address is a multiple of the value's size."""
+        size = min(value.width * self.dtype.bytes, CACHE_LINE)
+        self.function.do(f"store {value}, {self}, align {size}, !nontemporal !{{i32 1}}")
+
+    def misalignment(self) -> Value:
+        address = self.function.compute(f"ptrtoint {self} to i64", DType.I64)
+        return (address & CACHE_LINE - 1) >> self.dtype.bytes.bit_length() - 1
+
     def _at(self, instruction: str) -> Pointer:
         return Pointer(self.function, self.function.assign(instruction), self.dtype)
+
+
+def finish_streams(function: Function) -> None:
+    """x86 orders streamed stores only by this fence. Elsewhere the pool's release covers them."""
+    if function.chip.is_x86:
+        function.do("call void @llvm.x86.sse.sfence()")
 
 
 def stored_as(dtype: DType) -> DType:

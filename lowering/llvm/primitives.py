@@ -23,6 +23,11 @@ def isnan(x: Value) -> Value:
     return x.derive(f"fcmp uno {x}, {x.name}", DType.BOOL)
 
 
+def not_below(x: Value, bound: Operand) -> Value:
+    """True for NaN too."""
+    return x.derive(f"fcmp uge {x}, {x.like(bound).name}", DType.BOOL)
+
+
 def copysign(magnitude: Value, sign: Value) -> Value:
     return magnitude.intrinsic("copysign", sign)
 

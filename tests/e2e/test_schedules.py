@@ -15,7 +15,7 @@ from fusec import pipeline
 from fusec.compiler import fg
 from fusec.dialects.target import Target
 from fusec.dtypes import DType
-from fusec.lowering.cpu import blocking, tile
+from fusec.lowering.cpu import blocking, bypass, tile
 from fusec.lowering.llvm import ARCHITECTURES, find_chip
 from fusec.runtime.cpu import jit
 from tests.e2e.case import Case
@@ -58,6 +58,7 @@ def chip_for(target):
 
 def check(case, target):
     with (
+        patch.multiple(bypass, SHARED_CACHE=2048, L2S_IN_SHARED_CACHE=0, FEWEST_TASKS=1),
         patch.object(pipeline.Options, "chip", chip_for(TARGETS[target])),
         patch.object(tile, "TASK_WORK", 16),
         patch.multiple(blocking, TASK_CYCLES=0, NEGLIGIBLE_CYCLES=0),

@@ -3,9 +3,10 @@
 import math
 
 from fusec.dtypes import DType
-from fusec.lowering.llvm.maths.coefficients import ERF, EXP, EXPM1, TANH
+from fusec.lowering.llvm.maths import avx512
+from fusec.lowering.llvm.maths.coefficients import ERF, ERF_PIECES, EXP, EXPM1, TANH
 from fusec.lowering.llvm.maths.floats import FORMATS, LN2_PARTS, polynomial
-from fusec.lowering.llvm.primitives import clamp, copysign, fma, where
+from fusec.lowering.llvm.primitives import clamp, copysign, fma, minimum, not_below, where
 from fusec.lowering.llvm.writer import Value
 
 _LN2 = math.log(2)
@@ -14,13 +15,18 @@ _LN2 = math.log(2)
 def exp(x: Value, tail: Value | None = None) -> Value:
     """e^(x + tail) = 2^n e^r, where the tail is far below 1."""
     fraction_bits, bias = FORMATS[x.dtype]
-    # At the lower bound both factors of 2^n are 0. So a masked attention score never underflows,
-    # which would cost some chips a hundred cycles.
-    x = clamp(x, -2 * bias * _LN2, (bias + 2) * _LN2)
+    # A result that rounds to 0, as a masked attention score's does, is never worked out: an
+    # underflow costs some chips a hundred cycles.
+    counts = not_below(x, -(bias + fraction_bits + 0.01) * _LN2)
+    x = minimum(x, (bias + 2) * _LN2)
+    if not avx512.serves(x):
+        x = where(counts, x, -2 * bias * _LN2)  # Both factors of 2^n are then 0.
     n, biased = _nearest_multiple(x, _LN2, 2 * bias)
     r = _minus_logs_of_two(x, n)
     if tail is not None:
         r = r + tail
+    if avx512.serves(x):
+        return avx512.times_power_of_two(fma(polynomial(r, EXP), r, 1), n, counts)
     # 2^n may be out of range itself, so it comes as two factors. The second rounds subnormals.
     half = (biased >> 1) << fraction_bits
     first, second = half.view(x.dtype), ((biased << fraction_bits) - half).view(x.dtype)
@@ -60,6 +66,8 @@ def erf(x: Value) -> Value:
     The quotient cannot pass 1, and where it flattens it hides the errors of y. So one polynomial
     serves the whole range.
     """
+    if avx512.serves(x):
+        return _erf_in_pieces(x)
     limit = {DType.F32: 5, DType.F64: 7}[x.dtype]
     x = clamp(x, -limit, limit)
     y = fma(x, polynomial(x * x, ERF), x)
@@ -69,6 +77,18 @@ def erf(x: Value) -> Value:
     far = abs(y) > 1
     quotient = where(far, sign, y) / where(far, fma(root, abs(y), square), root)
     return where(far, sign - quotient, quotient)
+
+
+def _erf_in_pieces(x: Value) -> Value:
+    """Where a register serves as a table, that is quicker than a root and a quotient."""
+    end = ERF_PIECES[0][-1]
+    size = minimum(abs(x), end)
+    piece = fma(size, (avx512.LANES - 1) / end, FORMATS[x.dtype].integer_shifter)
+    centre, *rest, result = (avx512.look_up(each, piece) for each in ERF_PIECES)
+    offset = size - centre
+    for coefficient in reversed(rest):
+        result = fma(result, offset, coefficient)
+    return copysign(result, x)
 
 
 def _nearest_multiple(x: Value, unit: float, bias: int) -> tuple[Value, Value]:
