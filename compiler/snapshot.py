@@ -2,8 +2,8 @@
 
 import mmap
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -76,15 +76,17 @@ class Snapshot:
         contents = self._contents[path]
         return np.ndarray(len(contents), np.uint8, contents)
 
-    def read(self, path: Path) -> bytes:
-        """A copy of what `map` gives, which leaves none of the mapping's pages resident."""
-        self.map(path)
-        contents = self._contents[path]
-        data = contents[:]
-        if isinstance(contents, mmap.mmap):
+    @contextmanager
+    def reading(self, path: Path) -> Generator[memoryview]:
+        """What `map` gives, to copy from. It leaves none of the mapping's pages resident."""
+        yield self.map(path).data
+        if isinstance(contents := self._contents[path], mmap.mmap):
             with suppress(OSError):
                 contents.madvise(mmap.MADV_DONTNEED)
-        return data
+
+    def read(self, path: Path) -> bytes:
+        with self.reading(path) as contents:
+            return bytes(contents)
 
     def identity(self) -> list[tuple[Path, tuple[str, ...], bytes | None]] | None:
         """None if some file's contents are unknown, as a pipe's are."""

@@ -11,6 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
+from fusec.compiler.onnx import wire
 from fusec.compiler.onnx.ordering import subgraphs
 from fusec.compiler.onnx.signature import Declared, declarations
 from fusec.compiler.onnx.tensors import TensorReader, refuse_lfs_pointer, text
@@ -65,36 +66,36 @@ class Model:
         if self.initializers is not None:
             return self.initializers
         assert self.reader.model_path
-        proto = ModelProto.FromString(self.reader.files.read(self.reader.model_path))
-        return initializers_of(proto.graph, self.reader)
+        with self.reader.files.reading(self.reader.model_path) as data:
+            proto, large = wire.parse(data)
+        return initializers_of(proto.graph, self.reader, large)
 
 
 def read(path: Path, files: Snapshot | None = None) -> Model:
     """From `files`, which maps those that it does not hold yet."""
-    proto, files = ModelProto(), files or Snapshot()
+    files = files or Snapshot()
     files.check_unchanged()
-    if len(files.map(path)) > MAX_FILE_BYTES:
+    if len(file := files.map(path)) > MAX_FILE_BYTES:
         raise FusecError(f"{path} is not an ONNX model: it is past protobuf's limit of 2 GiB")
-    data = files.read(path)
-    refuse_lfs_pointer(data, path)
+    refuse_lfs_pointer(file, path)
+    with suppress(DecodeError), files.reading(path) as data:
+        proto, large = wire.parse(data)
+        if proto.HasField("graph") and proto.opset_import:
+            return _model_of(proto, TensorReader(path, files), large)
     # Every writer starts with the first field, which is the small version number of the format.
-    starts_well = data[:1] == b"\x08" and data[1:2] < b"\x40"
-    try:
-        proto.ParseFromString(data)
-    except DecodeError:
-        proto.Clear()
-    if not proto.HasField("graph") or not proto.opset_import:
-        empty = ": it is empty" * (not data)
-        cause = "is truncated or damaged" if starts_well else f"is not an ONNX model{empty}"
-        raise FusecError(f"{path} {cause}")
-    del data
-    return from_proto(proto, path, files)
+    starts_well = file[:1].tobytes() == b"\x08" and file[1:2].tobytes() < b"\x40"
+    empty = ": it is empty" * (not len(file))
+    cause = "is truncated or damaged" if starts_well else f"is not an ONNX model{empty}"
+    raise FusecError(f"{path} {cause}")
 
 
-def from_proto(proto: ModelProto, path: Path | None = None, files: Snapshot | None = None) -> Model:
+def from_proto(proto: ModelProto) -> Model:
     """It shares nothing with `proto`, which may be changed or freed."""
-    label, graph = str(path or "the model"), proto.graph
-    reader = TensorReader(path, files or Snapshot())
+    return _model_of(proto, TensorReader(None, Snapshot()), {})
+
+
+def _model_of(proto: ModelProto, reader: TensorReader, large: Mapping[int, Array]) -> Model:
+    label, graph = str(reader.model_path or "the model"), proto.graph
     if not graph.output:
         raise FusecError(f"{label} has no outputs")
     opsets = opsets_of(proto.opset_import)
@@ -105,7 +106,7 @@ def from_proto(proto: ModelProto, path: Path | None = None, files: Snapshot | No
             f"to {newest}; upgrade it"
         )
     try:
-        initializers = initializers_of(graph, reader)
+        initializers = initializers_of(graph, reader, large)
     except FusecError as error:
         raise FusecError(f"{label}: {error}") from error
     light = GraphProto(node=graph.node, input=graph.input, output=graph.output)
@@ -164,8 +165,14 @@ def _map_external_data(nodes: Iterable[NodeProto], reader: TensorReader) -> None
                     reader.array(tensor)
 
 
-def initializers_of(graph: GraphProto, reader: TensorReader) -> dict[str, Array]:
-    arrays = {text(each.name): reader.array(each) for each in graph.initializer}
+def initializers_of(
+    graph: GraphProto, reader: TensorReader, large: Mapping[int, Array] = {}
+) -> dict[str, Array]:
+    """`large` has, by position, those that are read already."""
+    arrays = {
+        text(each.name): large[position] if position in large else reader.array(each)
+        for position, each in enumerate(graph.initializer)
+    }
     return arrays | {
         text(each.values.name): reader.array(each) for each in graph.sparse_initializer
     }

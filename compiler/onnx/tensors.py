@@ -34,8 +34,8 @@ def checked_type(numpy: np.dtype[np.generic]) -> DType:
     return dtype
 
 
-def refuse_lfs_pointer(start: bytes, path: Path) -> None:
-    if start.startswith(_LFS_POINTER):
+def refuse_lfs_pointer(file: Array, path: Path) -> None:
+    if file[: len(_LFS_POINTER)].tobytes() == _LFS_POINTER:
         raise FusecError(
             f"{path} is a Git LFS pointer, and not the data; fetch that with `git lfs pull`"
         )
@@ -81,7 +81,7 @@ class TensorReader:
         if not self.files.holds(path) and not path.is_file():
             raise FusecError(f"the external data of '{name}' is missing: there is no file {path}")
         file = self.files.map(path)
-        refuse_lfs_pointer(file[: len(_LFS_POINTER)].tobytes(), path)
+        refuse_lfs_pointer(file, path)
         data = file[start : start + size]
         if len(data) < size:
             raise FusecError(f"{path} is truncated: it ends before the data of '{name}' does")
