@@ -3,7 +3,7 @@
 import os
 import zlib
 from functools import partial
-from operator import index
+from operator import call, index
 from pathlib import Path
 from pickle import PickleBuffer
 from struct import Struct
@@ -14,6 +14,7 @@ import numpy as np
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+from fusec.parallel import mapped
 from fusec.runtime import description, memory
 from fusec.runtime.checksum import CopyAt, copy_and_sum
 from fusec.runtime.files import as_path, replacing
@@ -34,12 +35,18 @@ def write(plan: Plan, path: str | os.PathLike[str]) -> None:
 
 
 def dump(plan: Plan, file: BinaryIO) -> None:
-    file.writelines(_parts(plan))
+    """One thread writes while another sums."""
+    parts = _parts(plan)
+    jobs = partial(_checksum, parts), partial(file.writelines, parts)
+    checksum, _ = mapped(call, jobs)
+    assert checksum
+    file.write(checksum)
 
 
 def dumps(plan: Plan) -> bytes:
     """What `write` would put in a file."""
-    return b"".join(_parts(plan))
+    parts = _parts(plan)
+    return b"".join([*parts, _checksum(parts)])
 
 
 def read(path: Path) -> Plan:
@@ -78,7 +85,7 @@ class Pickled:
 
 
 def _parts(plan: Plan) -> list[bytes | memoryview]:
-    """The file in pieces, among which the weights are not copies."""
+    """The file up to its checksum, in pieces among which the weights are not copies."""
     data: list[bytes | memoryview] = []
     data_bytes = 0
 
@@ -94,11 +101,14 @@ def _parts(plan: Plan) -> list[bytes | memoryview]:
     data_start = memory.round_up(_HEADER.size + len(described), _DATA_ALIGNMENT)
     length = data_start + data_bytes + _CHECKSUM.size
     header = _HEADER.pack(MAGIC, VERSION, len(described), data_start, length)
-    parts = [(header + described).ljust(data_start, b"\0"), *data]
+    return [(header + described).ljust(data_start, b"\0"), *data]
+
+
+def _checksum(parts: list[bytes | memoryview]) -> bytes:
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
-    return [*parts, _CHECKSUM.pack(checksum)]
+    return _CHECKSUM.pack(checksum)
 
 
 def _read_at(descriptor: int, start: int, target: Array) -> None:
