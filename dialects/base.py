@@ -1,9 +1,11 @@
 """The one assembly format of our simple operations, and source origins."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
     ArrayAttr,
     FileLineColLoc,
     FusedLoc,
@@ -58,9 +60,11 @@ class PlainOp(IRDLOperation):
             operands=operands,
             result_types=() if result is None else (result,),
             properties={key: cls._property_class(key)(value) for key, value in properties.items()},
+            location=UNKNOWN_LOC,  # xDSL would import it again for each operation
         )
 
     @classmethod
+    @cache
     def _property_class(cls, key: str) -> type[Plain[Any]]:
         constraint = cls.get_irdl_definition().properties[key].constr
         return cast(BaseAttr[Plain[Any]], constraint).attr

@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Any, ClassVar, TypeAlias
 
 from fusec.dialects.interning import Interned
@@ -103,6 +105,9 @@ class Atom(Expr):
         """Sorts atoms the same way in every process."""
         extents = sorted(str(axis.extent) for axis in axes_of(self))
         return not extents, self._text, str(extents)
+
+
+_order_of = attrgetter("order")
 
 
 class Symbol(Atom):
@@ -234,7 +239,7 @@ def _collect(parts: Iterable[tuple[Monomial, int]]) -> Index:
         case [((atom,), 1)]:
             return atom
         case _:
-            kept.sort(key=lambda part: (not part[0], [atom.order for atom in part[0]]))
+            kept.sort(key=lambda part: (not part[0], *map(_order_of, part[0])))
             return Polynomial(tuple(kept))
 
 
@@ -248,20 +253,20 @@ def _multiply(left: Index, right: Index) -> Index:
     if right == 1:
         return left
     return _collect(
-        (tuple(sorted(a + b, key=lambda atom: atom.order)) if a and b else a + b, x * y)
+        (tuple(sorted(a + b, key=_order_of)) if a and b else a + b, x * y)
         for a, x in terms(left)
         for b, y in terms(right)
     )
 
 
 def total(indices: Iterable[Index]) -> Index:
-    return _collect(part for index in indices for part in terms(index))
+    return _collect(chain.from_iterable(map(terms, indices)))
 
 
 def product(indices: Iterable[Index]) -> Index:
     result: Index = 1
     for index in indices:
-        result = index * result
+        result = index if result == 1 else index * result
     return result
 
 
@@ -532,12 +537,11 @@ def substitute(index: Index, values: Mapping[Any, Index]) -> Index:
         if isinstance(index, Quotient | Remainder):
             return 0 if right == 0 else _divide(left, right)[isinstance(index, Remainder)]
         return minimum(left, right) if isinstance(index, Minimum) else maximum(left, right)
-    return recombine(
-        total(
-            product(substitute(atom, values) for atom in monomial) * coefficient
-            for monomial, coefficient in terms(index)
-        )
-    )
+    parts: list[tuple[Monomial, int]] = []
+    for monomial, coefficient in terms(index):
+        replaced = product([substitute(atom, values) for atom in monomial])
+        parts += [(atoms, scale * coefficient) for atoms, scale in terms(replaced)]
+    return recombine(_collect(parts))
 
 
 def evaluate(index: Index, dims: Mapping[str, int]) -> int:

@@ -62,15 +62,15 @@ class Builder:
         tag: object = None,
         **properties: Any,
     ) -> SSAValue:
-        depth = max([floor, *map(self._depth, operands)])
+        depth = max((floor, *map(self._depth, operands)))
         scope = self._scopes[depth]
-        key = (op_type, tag, *operands, *map(repr, properties.values()))
-        if key not in scope.known:
+        key = (op_type, tag, *map(id, operands), *map(repr, properties.values()))
+        if (value := scope.known.get(key)) is None:
             op = op_type.make(operands, result, **properties)
             scope.block.add_op(op)
-            scope.known[key] = op.results[0]
-            self._depths[op.results[0]] = depth
-        return scope.known[key]
+            value = scope.known[key] = op.results[0]
+            self._depths[value] = depth
+        return value
 
     def _pure(
         self, op_type: type[PlainOp], operands: Values, lanes: Lanes, **values: Any
@@ -120,11 +120,10 @@ class Builder:
 
     def apply(self, op: str, *operands: SSAValue) -> SSAValue:
         """Scalars among vectors are splat."""
-        types = [lanes_of(operand) for operand in operands]
-        width = max(each.width for each in types)
-        dtype = scalar.SCALAR_OPS[op].result_type([each.dtype for each in types])
+        dtypes, widths = zip(*map(lanes_of, operands), strict=True)
+        dtype, width = scalar.SCALAR_OPS[op].result_type(dtypes), max(widths)
         assert dtype is not None
-        splat = [self.splat(operand, width) for operand in operands]
+        splat = [self.splat(operand, width) for operand in operands] if width > 1 else operands
         return self._pure(kernel.ApplyOp, splat, Lanes(dtype, width), op=op)
 
     def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
@@ -201,8 +200,8 @@ class Builder:
         if axes_of(expression):
             strides: dict[Index, Index] = defaultdict(int)
             for atoms, scale in parts:
-                moving = index.product(atom for atom in atoms if axes_of(atom))
-                strides[moving] += index.product(a for a in atoms if not axes_of(a)) * scale
+                moving = index.product([atom for atom in atoms if atom.axes])
+                strides[moving] += index.product([atom for atom in atoms if not atom.axes]) * scale
             products = ([x for x in pair if x != 1] or [1] for pair in strides.items())
             return self._chain("add", [self._chain("mul", factors) for factors in products])
         if (common := math.gcd(*(scale for _, scale in parts))) > 1:
@@ -217,7 +216,9 @@ class Builder:
 
     def _chain(self, op: str, parts: Sequence[Index | SSAValue]) -> SSAValue:
         """Combine from the outermost loop inward, so that the most can be hoisted."""
-        values = [part if isinstance(part, SSAValue) else self.index(part) for part in parts]
+        values = [self.index(x) if isinstance(x, int | index.Expr) else x for x in parts]
+        if len(values) == 1:
+            return values[0]
         result, *rest = sorted(values, key=lambda x: (lanes_of(x).width, self._depth(x)))
         for value in rest:
             result = self.apply(op, result, value)

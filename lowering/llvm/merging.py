@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 _INNER = re.compile(r"^define internal void (@[\w.]+)(\(.*\))( #0 \{\n(?:[^}].*\n)*\}\n)", re.M)
-_CALL = re.compile(r"(?<=call void )@[\w.]+")
+_CALL = re.compile(r"call void (@[\w.]+)")
 
 
 class Merger:
@@ -22,7 +22,7 @@ class Merger:
         symbols: dict[str, str] = {}
 
         def renamed(text: str) -> str:
-            return _CALL.sub(lambda call: symbols.get(call[0], call[0]), text)
+            return _CALL.sub(lambda call: f"call void {symbols.get(call[1], call[1])}", text)
 
         def kept(definition: re.Match[str]) -> str:
             symbol, parameters, body = definition.groups()
