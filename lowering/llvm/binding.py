@@ -74,21 +74,25 @@ def assembly_code(text: str, triple: str, cpu: str) -> str:
 
 
 @cache
-def _register_targets() -> None:
+def _idle_machines(triple: str, cpu: str) -> list[tuple[Any, str]]:
+    """Each with its data layout. They are kept, as one's first use takes several milliseconds."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    return []
 
 
 @contextmanager
 def _parsed(text: str, triple: str, cpu: str) -> Generator[tuple[Any, Any]]:
     """No IR pass runs: kernels arrive optimised, and the code generator does the rest."""
-    _register_targets()
-    target = llvm.Target.from_triple(triple)
-    with (
-        target.create_target_machine(cpu=cpu, opt=2, reloc="pic", codemodel="small") as machine,
-        llvm.create_context() as context,
-        llvm.parse_assembly(text, context) as module,
-    ):
-        module.data_layout = str(machine.target_data)
+    idle = _idle_machines(triple, cpu)
+    try:
+        machine, layout = idle.pop()
+    except IndexError:
+        target = llvm.Target.from_triple(triple)
+        machine = target.create_target_machine(cpu=cpu, opt=2, reloc="pic", codemodel="small")
+        layout = str(machine.target_data)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.data_layout = layout
         module.verify()
         yield machine, module
+    idle.append((machine, layout))
