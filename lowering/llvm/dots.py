@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fusec.dtypes import DType
 from fusec.lowering.llvm.casts import cast
 from fusec.lowering.llvm.chips import ARCHITECTURES
-from fusec.lowering.llvm.primitives import joined, reinterpreted, shuffle
+from fusec.lowering.llvm.primitives import fenced, joined, reinterpreted, shuffle
 from fusec.lowering.llvm.writer import Value
 
 _NARROWEST = 4
@@ -32,7 +32,9 @@ def _add_products(left: Value, right: Value, sums: Value) -> Value:
         return sums.intrinsic(name, left, right)
     if chip.is_x86 and length == 2 and DType.U16 not in (left.dtype, right.dtype):
         left, right = cast(left, DType.I16), cast(right, DType.I16)
-        return sums + sums.derive(f"call {sums.type} @llvm.{_PMADDWD[width]}({left}, {right})")
+        pairs = sums.derive(f"call {sums.type} @llvm.{_PMADDWD[width]}({left}, {right})")
+        # LLVM would turn an unrolled chain of additions into a tree, which spills.
+        return fenced(sums + pairs)
     return _spelled_out(left, right, sums)
 
 
