@@ -76,3 +76,13 @@ def test_a_zero_point_for_each_row():
     text = "g (uint8[n, 70] a, uint8[n] low) => (int32[n, 45] y) { y = MatMulInteger(a, w, low) }"
     a, low = RANDOM.integers(256, size=(70, 70)), RANDOM.integers(256, size=70)
     Compiled(model(text, w=W)).check([a, low], [(a - low[:, None]) @ W])
+
+
+def test_the_range_of_dynamic_quantisation_is_found_where_the_rows_are_made():
+    text = """g (float[100, 400] x) => (uint8[100, 400] q, float[100, 400] y) {
+        y = Softmax(x)
+        q, scale, point = DynamicQuantizeLinear(y)
+    }"""
+    fused = pipeline.emit(front_end.from_proto(model(text)), pipeline.Options(threads=2), "fused")
+    first, *_ = fused.split("nest.kernel")[1:]
+    assert "exp(" in first and "min[" in first and first.count("max[") == 2

@@ -106,6 +106,17 @@ CASES = [
         runs=sizes(n=[1, 50000, 300, 0], m=[50000, 1, 301, 4]),
     ),
     Case(
+        "totals_of_a_computed_tensor",
+        """graph g(x: f32[n, 300], z: f32[b, m, 9, 8]) {
+          y = x - max(x, axis=1, keepdims=true)
+          turned = transpose(cumsum(z, axis=3), [0, 2, 1, 3])
+          return y, min(y, initial=0), sum(y), max(turned, initial=0), sum(turned)
+        }""",
+        EXACT,
+        inputs={"x": whole(), "z": whole()},
+        runs=sizes(n=[1, 70, 0], b=[2, 1, 0], m=[37, 0, 5]),
+    ),
+    Case(
         "many_named_dimensions",
         "graph g(x: f32[a, b, c, d, e, f, g, h]) { return x.T * 2, pad(x, 1) }",
         EXACT,

@@ -14,5 +14,13 @@ func.func @f(%x: !graph.tensor<f32[h, 32]>, %long: !graph.tensor<f32[100000]>) {
   // CHECK:      %top = nest.compute [] over [k0 < 7] {
   // CHECK-NEXT:   exp(max[k0](%[[PARTS]][k0]))
   %top = nest.compute [] over [k0 < 100000] { exp(max[k0](%long[k0])) } : f32[]
+
+  // A computed tensor is cut between its rows, so that its own kernel can reduce them.
+  // CHECK:      %[[ROWS:.+]] = nest.compute [i0 < h] over [k0 < 12, k1 < 32] {
+  // CHECK-NEXT:   min[k0, k1](%made[i0, k0, k1])
+  // CHECK:      %low = nest.compute [] over [k0 < h] {
+  // CHECK-NEXT:   min[k0](%[[ROWS]][k0])
+  %made = nest.compute [i0 < h, i1 < 12, i2 < 32] { exp(%x[i0, i2]) } : f32[h, 12, 32]
+  %low = nest.compute [] over [k0 < h, k1 < 12, k2 < 32] { min[k0, k1, k2](%made[k0, k1, k2]) } : f32[]
   func.return
 }
