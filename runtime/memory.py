@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _GROWTH = 16
 _RECYCLED_BYTES = 64 << 10
 """From about this size on, `malloc` returns freed memory to the system, and then faults it in."""
 
+_BYTE = np.dtype(np.uint8)
 _pointer_at = ctypes.c_size_t.from_address
 _DATA_FIELD = object.__basicsize__
 
@@ -65,7 +66,8 @@ class Block(mmap.mmap):
     start: int
     used = 0
     """The most bytes that a `Recycler` has lent of it."""
-    _skipped: int
+    skipped: int
+    """The bytes of the mapping that come before `start`."""
 
     def __new__(cls, size: int) -> "Block":
         huge = size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE")
@@ -79,7 +81,7 @@ class Block(mmap.mmap):
             self.madvise(mmap.MADV_HUGEPAGE if huge else mmap.MADV_NOHUGEPAGE)
         mapped_at = address(np.frombuffer(self, np.uint8))
         self.capacity, self.start = size, round_up(mapped_at, page)
-        self._skipped = self.start - mapped_at
+        self.skipped = self.start - mapped_at
         return self
 
     @classmethod
@@ -91,7 +93,7 @@ class Block(mmap.mmap):
         return cls(max(with_headroom(size), min(_GROWTH * size, _HUGE_PAGE - mmap.PAGESIZE)))
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0) -> Array:
-        return np.ndarray(shape, dtype, self, self._skipped + offset)
+        return np.ndarray(shape, dtype, self, self.skipped + offset)
 
 
 def resident(weights: Sequence[Array]) -> tuple[Array, ...]:
@@ -116,37 +118,39 @@ class Recycler:
         self._free: deque[Block] = deque(maxlen=most_blocks)
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
-        size = prod(shape) * dtype.itemsize
+        size, home = prod(shape) * dtype.itemsize, weakref.ref(self._free)
         if size < _RECYCLED_BYTES:
             return partial(np.empty, shape, dtype)
-        return lambda: np.ndarray(shape, dtype, np.asarray(_Lease(self._take(size), self._free)))
+
+        def allocate() -> Array:
+            block = self._take(size)
+            lease = _Lease(size, _BYTE, block, block.skipped)
+            lease.home = home
+            return np.ndarray(shape, dtype, lease)
+
+        return allocate
 
     def _take(self, size: int) -> Block:
-        for block in reversed(self._free.copy()):  # the latest is the likeliest to be in cache
-            if size <= block.capacity and block.used <= 2 * size:
-                try:
-                    self._free.remove(block)
-                    break
-                except ValueError:  # another thread took it
-                    continue
-        else:
+        """The latest that suits, which is the likeliest to be in cache."""
+        free, others = self._free, list[Block]()
+        try:
+            while not size <= (block := free.pop()).capacity or block.used > 2 * size:
+                others.append(block)
+        except IndexError:
             block = Block.growing_from(size)
-        block.used = max(block.used, size)
+        if others:
+            free.extend(reversed(others))
+        if block.used < size:
+            block.used = size
         return block
 
 
-class _Lease:
-    """The ultimate base of an output and of every view of it, so it outlives them all."""
+class _Lease(np.ndarray[Any, Any]):
+    """The base of an output, which every view of it keeps alive."""
 
-    def __init__(self, block: Block, free: deque[Block]) -> None:
-        self._block, self._free = block, weakref.ref(free)
-        self.__array_interface__ = {
-            "version": 3,
-            "typestr": "|u1",
-            "shape": (block.capacity,),
-            "data": (block.start, False),
-        }
+    home: "weakref.ref[deque[Block]] | None" = None
+    """Views and copies of a lease have none."""
 
     def __del__(self) -> None:
-        if (free := self._free()) is not None:
-            free.append(self._block)
+        if self.home and (free := self.home()) is not None:
+            free.append(cast(Block, self.base))

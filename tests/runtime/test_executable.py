@@ -319,7 +319,7 @@ def test_a_small_output_does_not_hold_on_to_a_large_one():
 def test_few_dropped_outputs_are_kept():
     executable, x = Executable(plans.add_bias()), rows(1000)
     outputs = [executable(x) for _ in range(10)]
-    blocks = [weakref.ref(y.base.base._block) for y in outputs]
+    blocks = [weakref.ref(y.base.base) for y in outputs]
     del outputs
     assert sum(block() is not None for block in blocks) == 2
 
@@ -329,7 +329,7 @@ def test_code_and_memory_go_with_the_executable_and_outputs_stay():
     y, dropped = executable(x), executable(x)
     program = executable._runner._call_for(x.shape)._program
     owned = [program.library, program.workspaces[0], program.plan.weights[0].base]
-    references = [weakref.ref(each) for each in (*owned, dropped.base.base._block)]
+    references = [weakref.ref(each) for each in (*owned, dropped.base.base)]
     del executable, program, owned, dropped
     assert [reference() for reference in references] == [None] * 4
     assert_array_equal(y, x + BIAS)
