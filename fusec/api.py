@@ -58,6 +58,7 @@ def compile(
     precision: str | None = None,
     threads: int | None = None,
     tune: bool | Tuning = False,
+    flush_denormals: bool = False,
 ) -> Executable:
     """Compile an `.fg` or `.onnx` file, the result of `parse`, or an `onnx.ModelProto`.
 
@@ -74,6 +75,7 @@ def compile(
         precision: Reserved; anything but None is refused.
         threads: How many run a call on the CPU. By default, one for each usable core.
         tune: True or a `Tuning`, to time schedules on the device and keep the fastest.
+        flush_denormals: Let kernels take denormal numbers as zero. Some chips are slow on them.
     """
     options = request.options(
         target=target,
@@ -85,6 +87,7 @@ def compile(
         precision=precision,
         threads=threads,
         tune=tune,
+        flush_denormals=flush_denormals,
     )
     if options.arch is None:
         options = options.on_device()

@@ -41,6 +41,7 @@ class Options:
     opt_level: int = 2
     threads: int | None = None
     tune: Tuning | None = None
+    flush_denormals: bool = False
 
     @property
     def is_gpu(self) -> bool:
@@ -54,7 +55,8 @@ class Options:
         if self.arch in GPUS:
             raise FusecError(f"{self.arch} is a GPU; its targets are: {', '.join(PLATFORMS)}")
         threads = self.threads or default_threads()
-        return find_chip(self.arch, scalar=self.target == "scalar", threads=threads)
+        chip = find_chip(self.arch, scalar=self.target == "scalar", threads=threads)
+        return replace(chip, flushes_denormals=self.flush_denormals)
 
     @property
     def gpu(self) -> Target:

@@ -63,6 +63,7 @@ def options(
     precision: object,
     threads: object,
     tune: object,
+    flush_denormals: object = False,
 ) -> Options:
     if not isinstance(target, str) or target not in (*TARGETS, *ABSENT_TARGETS):
         raise unknown_name("target", target, list(TARGETS))
@@ -76,6 +77,8 @@ def options(
         if not isinstance(precision, str) or precision not in PRECISIONS:
             raise unknown_name("precision", precision, PRECISIONS)
         raise FusecError("this version of fusec cannot lower precision; use `cast` in the graph")
+    if not isinstance(flush_denormals, bool):
+        raise FusecError(f"flush_denormals must be True or False, not {flush_denormals!r}")
     return Options(
         target=target,
         arch=arch,
@@ -85,6 +88,7 @@ def options(
         opt_level=_integer(opt_level, "opt_level", 0, 2),
         threads=thread_count(threads),
         tune=_tuning(tune),
+        flush_denormals=flush_denormals,
     )
 
 

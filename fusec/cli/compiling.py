@@ -49,6 +49,7 @@ class Compiler:
             precision=job.precision,
             threads=job.threads,
             tune=job.tuning,
+            flush_denormals=job.flush_denormals,
         )
         cached = not (needs_passes or job.stats or job.dump) and caching.is_on(report=console.note)
         self._subject = caching.Subject.of(job.model, cached=cached)

@@ -32,6 +32,7 @@ class Job:
     opt_level: int | None
     threads: int | None
     precision: str | None
+    flush_denormals: bool
     tune_flag: bool
     tune_seconds: float | None
     tune_dims: dict[str, tuple[int, int]]
@@ -133,6 +134,11 @@ model_options = _all_of(
         help="How many threads run a call on the CPU. [default: one for each usable core]",
     ),
     click.option("--precision", type=click.Choice(PRECISIONS), hidden=True),
+    click.option(
+        "--flush-denormals",
+        is_flag=True,
+        help="Let kernels take denormal numbers as zero. Some chips are slow on them.",
+    ),
     click.option(
         "--tune", "tune_flag", is_flag=True, help="Time several schedules, and keep the fastest."
     ),

@@ -71,6 +71,8 @@ class Chip:
     """The processor that instructions are chosen and scheduled for. It adds no feature."""
     target: Target
     extension: Extension | None = None
+    flushes_denormals: bool = False
+    """Whether kernels run in the mode that takes them as zero."""
 
     @property
     def cpu(self) -> str:

@@ -16,6 +16,7 @@ from fusec.dialects.scalar import REDUCERS
 from fusec.dtypes import DType
 from fusec.lowering.llvm import syntax, vectors
 from fusec.lowering.llvm.casts import cast
+from fusec.lowering.llvm.denormals import denormal_mode
 from fusec.lowering.llvm.dots import dot
 from fusec.lowering.llvm.foreign import Foreign
 from fusec.lowering.llvm.loops import counted_loop
@@ -55,7 +56,8 @@ class KernelWriter:
             function.stem = syntax.name_stem(buffer.name_hint or "buffer")
             slot = function.assign(f"getelementptr ptr, ptr %buffers, i64 {position}")
             self._bind_buffer(buffer, function.assign(f"load ptr, ptr {slot}"))
-        self._block(self._source.body.block)
+        with denormal_mode(function):
+            self._block(self._source.body.block)
         if self._has_streamed:
             finish_streams(function)
         function.do("ret void")
