@@ -157,6 +157,16 @@ class TaskOp(ValueOp):
 
 
 @irdl_op_definition
+class PreviousOp(ValueOp):
+    """On a CPU, -1 or the task of this launch that left the scratch memory as it is."""
+
+    name = "kernel.previous"
+
+    def verify_(self) -> None:
+        check(self.lanes == INDEX, "a task is an i64")
+
+
+@irdl_op_definition
 class IotaOp(ValueOp):
     """0, 1, 2... across the lanes."""
 
@@ -592,6 +602,7 @@ Kernel = Dialect(
         ConstantOp,
         DimOp,
         TaskOp,
+        PreviousOp,
         IotaOp,
         ApplyOp,
         CastOp,

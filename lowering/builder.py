@@ -107,6 +107,9 @@ class Builder:
     def task(self) -> SSAValue:
         return self._index_op(kernel.TaskOp, ())
 
+    def previous_task(self) -> SSAValue:
+        return self._index_op(kernel.PreviousOp, ())
+
     def iota(self, dtype: DType, width: int) -> SSAValue:
         return self._pure(kernel.IotaOp, (), Lanes(dtype, width))
 

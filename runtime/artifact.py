@@ -21,7 +21,7 @@ from fusec.runtime.files import as_path, replacing
 from fusec.runtime.plan import Plan
 
 MAGIC = b"\x89FGX\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 
 _HEADER = Struct("<8sQQQQ")
 """Magic, version, length of the description, start of the data, length of the file."""

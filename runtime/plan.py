@@ -231,9 +231,11 @@ class PoolCode:
 class NativeCode:
     """An object file. Each kernel in it is
 
-    `void symbol(void **buffers, const int64_t *dims, int64_t task, void *scratch, int32_t *status)`
+        void symbol(void **buffers, const int64_t *dims, int64_t task, void *scratch,
+                    int32_t *status, int64_t previous)
 
-    and reports a failure by storing 1 + its position in `Plan.failures` to `status`.
+    and reports a failure by storing 1 + its position in `Plan.failures` to `status`. `previous` is
+    -1, or the task of this launch that left `scratch` as it is.
     """
 
     triple: str

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
 
 from fusec.dialects import term
 from fusec.dialects.analysis import cost, offset, typical, volume
@@ -25,19 +27,20 @@ from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.frame import CACHE_LINE
-from fusec.lowering.cpu.operands import overlap, windows
+from fusec.lowering.cpu.operands import windows
 from fusec.lowering.cpu.registers import RegisterTile, samples_for
+from fusec.lowering.cpu.streams import CYCLES_PER_BYTE
 from fusec.lowering.cpu.vectorize import TURN_CYCLES
 
 Sizing = dict[Axis, Index]
 
-TASK_CYCLES = 400
+TASK_CYCLES = 1500
 NEGLIGIBLE_CYCLES = 30_000
 """Added to every estimate, so that a size that is quick either way does not decide."""
-CYCLES_PER_FAR_BYTE = 0.03
-"""What prefetching fails to hide of a trip beyond L2."""
-IDLE_TASKS = 0.5
+IDLE_TASKS = 0.3
 """Threads start and run unevenly, so they wait for a part of the last task."""
+MOVED_ROWS = 1.05
+"""Threads that divide the columns cannot keep their own rows from one kernel to the next."""
 DEEPEST_BLOCK = 1024
 """A block's products are added one after another, so its length bounds their rounding error."""
 MOST_SYMBOLIC_SIZES = 2
@@ -60,7 +63,30 @@ def fill(axes: Axes, budget: Index, granules: Mapping[Axis, int] | None = None) 
         # Each symbolic size contains those before it, so they would grow exponentially.
         symbolic = sum(not isinstance(each, int) for each in sizes.values())
         budget = budget // size if symbolic < MOST_SYMBOLIC_SIZES else 0
-    return sizes
+    return {axis: sizes[axis] for axis in axes}
+
+
+class Supply(NamedTuple):
+    """What it takes to bring in an operand for one tile."""
+
+    bytes: float
+    packing: float
+    """In cycles. Nothing else runs meanwhile."""
+    lasts: bool
+    """Whether what is packed can serve the next task too."""
+
+    def fetching(self, beside: float) -> float:
+        """The cycles that a trip beyond L2 adds to so many of multiplying."""
+        cycles = self.bytes * CYCLES_PER_BYTE
+        return cycles / 2 if self.packing else math.hypot(cycles, beside) - beside
+
+
+class TileCosts(NamedTuple):
+    multiplying: float
+    rows: Supply
+    columns: Supply
+    resident: float
+    """The bytes that it would keep in L2."""
 
 
 class Blocking:
@@ -74,9 +100,7 @@ class Blocking:
         self.element = problem.reduction.dtype.bytes
         vectors = schedule.lanes // target.lanes(self.element)
         self.registers = RegisterTile(schedule.rows, vectors, schedule.lanes)
-        self.share = (
-            overlap(windows(problem)) if isinstance(schedule.row_operand, Patch | Winograd) else 1
-        )
+        self.windows = windows(problem)
 
     @cached_property
     def depth(self) -> Sizing:
@@ -100,18 +124,17 @@ class Blocking:
     def _row_options(self, granules: Mapping[Axis, int]) -> list[Sizing]:
         down, rows = self.problem.down, self.schedule.rows
         granules = {**granules, **{a: math.lcm(rows, granules.get(a, 1)) for a in down[-1:]}}
-        return [fill(down, height * rows, granules) for height in (48, 32, 24, 16, 12, 8, 4, 2)]
+        return [fill(down, n * rows, granules) for n in (48, 32, 24, 16, 12, 8, 6, 4, 2)]
 
-    def best(self, granules: Mapping[Axis, int], staged_bytes: Index) -> Sizing:
+    def best(self, granules: Mapping[Axis, int], staged_bytes: Index, alone: bool) -> Sizing:
+        """In the order of the tasks. A stage that is `alone` may go down the rows first."""
         problem, across, lanes = self.problem, self.problem.across, self.schedule.lanes
         panel = {across: math.lcm(lanes, granules.get(across, 1))}
         widths = [fill((across,), n * lanes, panel) for n in (32, 24, 16, 12, 8, 6, 4, 2, 1)]
-        options = [
-            {**dict.fromkeys(problem.batch, 1), **rows, **columns}
-            for rows in self._row_options(granules)
-            for columns in widths
-        ]
-        distinct = list({tuple(sizes.values()): sizes for sizes in options}.values())
+        pairs = [(rows, columns) for rows in self._row_options(granules) for columns in widths]
+        pairs += [(columns, rows) for rows, columns in pairs] if alone else []
+        options = (dict.fromkeys(problem.batch, 1) | outer | inner for outer, inner in pairs)
+        distinct = list({tuple(sizes.items()): sizes for sizes in options}.values())
         costs = [
             [self._cycles(sizes, staged_bytes, extent) for sizes in distinct]
             for extent in samples_for(*problem.reduction.axes, *problem.depth)
@@ -127,43 +150,67 @@ class Blocking:
 
     def _cycles(self, sizes: Sizing, staged_bytes: Index, extent: int) -> float:
         """Until the last thread is done."""
-        problem, target, across = self.problem, self.target, self.problem.across
-        axes = (*problem.batch, *problem.down, across)
+        problem, target, axes = self.problem, self.target, tuple(sizes)
         extents = {axis: typical(axis.extent, extent) for axis in axes}
         lengths = {axis: min(extents[axis], typical(sizes[axis], extent)) for axis in axes}
         counts = {axis: -(-extents[axis] // lengths[axis]) for axis in axes}
-
-        cycles, resident = self._tile_costs(lengths, extent)
+        costs = self._tile_costs(lengths, extent)
         staged = math.prod(lengths[axis] for axis in axes if is_shared(axis))
-        resident += typical(staged_bytes, extent) * staged
+        resident = costs.resident + typical(staged_bytes, extent) * staged
         overflow = max(0.0, resident / target.l2_bytes - 0.75)
-        cycles = cycles * (1 + min(overflow, 2) / 8) + TASK_CYCLES
+        multiplying = costs.multiplying * (1 + min(overflow, 2) / 8) + TASK_CYCLES
 
         tasks = math.prod(counts[axis] for axis in axes if is_shared(axis))
-        tiles = math.prod(counts.values())
-        filled = math.prod(extents.values()) / (tiles * math.prod(lengths.values()))
-        turns = -(-tasks // target.threads) * filled + (target.threads > 1) * IDLE_TASKS
-        return cycles * tiles / tasks * max(turns, 1) + NEGLIGIBLE_CYCLES
+        turns, in_task = -(-tasks // target.threads), math.prod(counts.values()) // tasks
+        filled = math.prod(extents.values()) / (tasks * in_task * math.prod(lengths.values()))
+        tiles = turns * in_task
+        cycles = multiplying * in_task * max(1, turns * filled)
+        for operand, supply in (problem.row, costs.rows), (problem.column, costs.columns):
+            alike = takewhile(lambda axis, used=operand.axes: axis not in used, reversed(axes))
+            changes = -(-tiles // math.prod(counts[axis] for axis in alike))
+            parts = math.prod(
+                counts[a] for a in axes if a in operand.axes and a not in problem.batch
+            )
+            fetches = changes if supply.bytes <= target.l2_bytes / 2 else tiles
+            if parts * supply.bytes <= target.l2_bytes / 2:
+                matrices = math.prod(counts[axis] for axis in problem.batch)
+                fetches = min(changes, parts * -(-matrices // target.threads))
+            cycles += fetches * supply.fetching(multiplying)
+            cycles += (changes if supply.lasts else tiles) * supply.packing
+        idle = IDLE_TASKS * multiplying * in_task if target.threads > 1 and tasks > 1 else 0
+        moving = 1 if axes[-1] is problem.across else MOVED_ROWS
+        return cycles * moving + idle + NEGLIGIBLE_CYCLES
 
-    def _tile_costs(self, lengths: Mapping[Axis, int], extent: int) -> tuple[float, float]:
-        """The cycles of one tile, and the bytes that it would keep in L2."""
+    def _tile_costs(self, lengths: Mapping[Axis, int], extent: int) -> TileCosts:
         problem, schedule = self.problem, self.schedule
         rows, columns = math.prod(lengths[axis] for axis in problem.down), lengths[problem.across]
         depth = typical(volume(problem.depth), extent)
         block = min(depth, typical(product(self.depth.values()), extent))
-        step = self.registers.cycles(rows) * -(-columns // schedule.lanes)
-        step += rows * self.share * self._operand_cycles(problem.row, schedule.row_operand)
-        step += columns * self._operand_cycles(problem.column, schedule.column_operand)
+        is_patch = isinstance(schedule.row_operand, Patch)
+        elements = self._patch_size(lengths, extent) if is_patch else rows * depth
+        return TileCosts(
+            self.registers.cycles(rows) * -(-columns // schedule.lanes) * depth,
+            self._supply(problem.row, schedule.row_operand, elements, is_patch or block == depth),
+            self._supply(problem.column, schedule.column_operand, columns * depth, block == depth),
+            self.element * ((rows + block) * columns + (elements if is_patch else rows * block)),
+        )
 
-        row_length = depth * self.share if self.share < 1 else block
-        return step * depth, self.element * (rows * columns + rows * row_length + block * columns)
+    def _patch_size(self, lengths: Mapping[Axis, int], extent: int) -> int:
+        axes = self.problem.down + self.problem.depth
+        spans = {axis: lengths.get(axis) or typical(axis.extent, extent) for axis in axes}
+        for kept, folded, ratio in self.windows:
+            spans[kept] += abs(ratio) * (spans.pop(folded) - 1)
+        return math.prod(spans.values())
 
-    def _operand_cycles(self, operand: Term, packing: Schedule) -> float:
-        """To bring in one element."""
-        fetched = sum(read.dtype.bytes for read in term.reads(operand)) * CYCLES_PER_FAR_BYTE
+    def _supply(self, operand: Term, packing: Schedule, elements: int, lasts: bool) -> Supply:
+        size = sum(read.dtype.bytes for read in term.reads(operand))
+        return Supply(elements * size, elements * self._packing_cycles(operand, packing), lasts)
+
+    def _packing_cycles(self, operand: Term, packing: Schedule) -> float:
+        """For one element."""
         packing = packing.loops if isinstance(packing, Patch | Winograd) else packing
         if not isinstance(packing, Loops):
-            return fetched
+            return 0
         vector = {axis for axis in operand.axes if axis.name == packing.vector}
         strided = sum(
             stride(offset(read), axis) not in (0, 1)
@@ -171,4 +218,4 @@ class Blocking:
             for axis in vector
         )
         vector_cycles = cost(operand) / 2 + 2 + TURN_CYCLES * (packing.stored != packing.vector)
-        return fetched + strided + vector_cycles / self.target.lanes(self.element)
+        return strided + vector_cycles / self.target.lanes(self.element)

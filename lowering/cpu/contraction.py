@@ -85,12 +85,15 @@ class _Tile:
         frame, problem, schedule = self.frame, self.problem, self.schedule
         packer, rows, columns = Packer(frame, problem, self.batch), frame.place, frame.place
         if isinstance(schedule.row_operand, Patch):
-            rows = packer.patch(self.box, schedule.row_operand.loops)
+            for _ in packer.unless_kept(problem.row, self.box, problem.down):
+                rows = packer.patch(self.box, schedule.row_operand.loops)
         for box in tiles(self.builder, self.box, problem.depth, self.sizes, even_empty=True):
             if isinstance(schedule.row_operand, Loops):
-                rows = packer.rows(box, schedule.row_operand)
+                for _ in packer.unless_kept(problem.row, box, problem.down):
+                    rows = packer.rows(box, schedule.row_operand)
             if isinstance(schedule.column_operand, Loops):
-                columns = packer.columns(box, schedule.column_operand, schedule.lanes)
+                for _ in packer.unless_kept(problem.column, box, (problem.across,)):
+                    columns = packer.columns(box, schedule.column_operand, schedule.lanes)
             widen = partial(self._widened, packer, box) if schedule.widens else None
             self._add(Block(problem, schedule, self.batch, box, rows, columns, widen))
         if not self.is_eager:

@@ -1,14 +1,17 @@
 """What the stages of one task share: its tile, its buffers and its scratch memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
 from xdsl.ir import SSAValue
 
+from fusec.dialects import term
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import (
     Index,
     Shape,
     axes_of,
+    ceil_div,
     flatten,
     maximum,
     product,
@@ -83,13 +86,37 @@ class Frame:
             if is_staged(stage.result):
                 size = staged_layout(stage, stage.nest.store, tile)[1]
                 self._buffers[stage.result] = self.allocate(stage.tensor.dtype, size)
-        self._staged_bytes = self._top
+        self._lasting_bytes = self._top
 
     def begin(self, stage: ComputeOp) -> Box:
         """The part of its domain that a stage covers. It takes over the last one's own memory."""
-        self._top = self._staged_bytes
+        self._top = self._lasting_bytes
         self.builder.fence()
         return {**whole(stage.nest.axes + stage.nest.bound), **self.tile}
+
+    def unless_kept(self, operand: Term, box: Box) -> Iterator[Index]:
+        """A loop around the code that packs `operand` over `box`.
+
+        Where neighbouring tasks would pack the same, the memory that the code allocates lasts, and
+        only the first of them on a thread runs it.
+        """
+        builder, stages = self.builder, self.kernel.stages
+        assert self.kernel.tile is not None
+        sizes = reversed(list(zip(self.tile, self.kernel.tile.data, strict=True)))
+        alike = takewhile(lambda pair: pair[0] not in box, sizes)
+        run = product(ceil_div(axis.extent, size) for axis, size in alike)
+        entire = {**whole(tuple(box)), **self.tile}
+        in_one_go = all(span == entire[axis] for axis, span in box.items())
+        if run == 1 or not in_one_go or any(r.value.owner in stages for r in term.reads(operand)):
+            yield 0
+            return
+        task, count = builder.task(), builder.index(run)
+        first = builder.apply("sub", task, builder.apply("remainder", task, count))
+        ahead = builder.cast(builder.apply("sub", builder.previous_task(), first), DType.U64)
+        is_new = builder.apply("ge", ahead, builder.cast(count, DType.U64))
+        self._top = self.scratch_bytes
+        yield from builder.loop(builder.bind(builder.cast(is_new, DType.I64), 2), "new")
+        self._lasting_bytes = self._top
 
     def allocate(self, dtype: DType, size: Index) -> SSAValue:
         buffer = self.builder.scratch(self._top, dtype)

@@ -1,5 +1,6 @@
 """Packs a contraction's operands into scratch memory. Padding, casts and prologues happen here."""
 
+from collections.abc import Iterator
 from math import isfinite
 from typing import NamedTuple
 
@@ -74,6 +75,13 @@ class Packer(NamedTuple):
     frame: Frame
     problem: Contraction
     batch: Point
+
+    def unless_kept(self, operand: Term, box: Box, axes: Axes) -> Iterator[Index]:
+        """See `Frame.unless_kept`. The operand spans `axes` and the depth."""
+        spans = {axis: box[axis] for axis in (*axes, *self.problem.depth)}
+        for axis in operand.axes.intersection(self.problem.batch):
+            spans[axis] = Span(self.batch.axes[axis], 1, 1)
+        return self.frame.unless_kept(operand, spans)
 
     def patch(self, tile: Box, loops: Loops, innermost: Axis | None = None) -> Places:
         """The part of a convolution's input that a tile's windows cover, each element once."""

@@ -13,7 +13,9 @@ SAMPLED_EXTENTS = (1, 11, 127)
 FMA_PORTS, LOAD_PORTS, FMA_LATENCY = 2, 2, 4
 SLACK = 1.1
 """A tile with just enough independent sums stalls at every hiccup."""
-LOAD_INTERFERENCE = 0.04
+LOAD_INTERFERENCE, STEP_CYCLES = 0.04, 1
+LANES_PER_CYCLE = 6
+"""What L2 delivers of a panel."""
 MOST_ROWS = 8
 """Each row may need an address register."""
 
@@ -34,15 +36,14 @@ class RegisterTile(NamedTuple):
         return rows if rows < self.rows else 0
 
     def _step(self, rows: int) -> float:
-        # A vector of the panel counts as two loads, since it may have to come from L2.
         products, loads = rows * self.vectors, rows + 2 * self.vectors
-        busy = max(products / FMA_PORTS, loads / LOAD_PORTS, FMA_LATENCY * SLACK)
-        return busy + loads * LOAD_INTERFERENCE
+        bounds = products / FMA_PORTS, loads / LOAD_PORTS, self.lanes / LANES_PER_CYCLE
+        return max(*bounds, FMA_LATENCY * SLACK) + loads * LOAD_INTERFERENCE + STEP_CYCLES
 
-    def cycles(self, rows: int) -> float:
-        """To take `rows` rows through one step of one panel."""
+    def cycles(self, rows: int, known: bool = True) -> float:
+        """To take `rows` rows through one step of one panel. If `known`, the last tile fits."""
         full, rest = divmod(rows, self.rows)
-        last = self.short_rows if rest <= self.short_rows else self.rows
+        last = rest if known else self.short_rows if rest <= self.short_rows else self.rows
         return full * self._step(self.rows) + (self._step(last) if rest else 0)
 
 
@@ -58,7 +59,8 @@ def best_register_tile(
     def cycles(tile: RegisterTile) -> float:
         # Tiny sizes are quick whatever the tile, so the largest sample counts most.
         return sum(
-            tile.cycles(typical(rows, extent)) * -(-typical(columns, extent) // tile.lanes)
+            tile.cycles(typical(rows, extent), isinstance(rows, int))
+            * -(-typical(columns, extent) // tile.lanes)
             for extent in SAMPLED_EXTENTS
         )
 

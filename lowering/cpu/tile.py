@@ -62,7 +62,8 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
     for blocking in contractions.values():
         granules |= {a: math.lcm(granules[a], n) for a, n in blocking.block.items() if a in shared}
     if contractions:
-        sizes = contractions[lead].best(granules, _bytes_per_point(kernel, staged_only=True))
+        sizes = contractions[lead].best(granules, _bytes_per_point(kernel, True), len(stages) == 1)
+        shared = tuple(filter(is_shared, sizes))
         batch = tuple(axis for axis in contractions[lead].problem.batch if is_shared(axis))
         tile_work = typical(_work_per_point(kernel) * product(sizes[a] for a in shared))
         sizes |= fill(batch, TASK_WORK // tile_work, granules)
@@ -74,7 +75,7 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
                 start_prefetching(kernel, lead)
     kernel.axes, kernel.tile = AxesAttr(shared), Sizes(tuple(sizes[axis] for axis in shared))
     for stage, blocking in contractions.items():
-        own = sizes if stage is lead else blocking.best(granules, 0)
+        own = sizes if stage is lead else blocking.best(granules, 0, alone=False)
         blocks = {**own, **{axis: sizes[axis] for axis in shared}, **blocking.depth}
         tile = tuple(blocks[axis] for axis in stage.nest.axes + stage.nest.reduced)
         stage.schedule = replace(blocking.fitted(blocks), tile=tile)

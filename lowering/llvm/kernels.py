@@ -27,7 +27,7 @@ from fusec.lowering.llvm.transposes import transposer
 from fusec.lowering.llvm.vectors import Vector
 from fusec.lowering.llvm.writer import Function, Module, Value, Values
 
-_PARAMETERS = "ptr %buffers, ptr %dims, i64 %task, ptr %scratch, ptr %status"
+_PARAMETERS = "ptr %buffers, ptr %dims, i64 %task, ptr %scratch, ptr %status, i64 %previous"
 _CHAINS = 4
 """How many pieces of a vector go through a formula side by side. More would spill."""
 
@@ -104,6 +104,9 @@ class KernelWriter:
 
     def _task(self, op: kernel.TaskOp) -> Vector:
         return (Value(self._function, "%task", DType.I64),)
+
+    def _previous(self, op: kernel.PreviousOp) -> Vector:
+        return (Value(self._function, "%previous", DType.I64),)
 
     def _iota(self, op: kernel.IotaOp) -> Vector:
         # From memory, so that no mask is a constant: for AVX2, LLVM turns some loads under a
@@ -275,6 +278,7 @@ class KernelWriter:
         kernel.ConstantOp: _constant,
         kernel.DimOp: _dim,
         kernel.TaskOp: _task,
+        kernel.PreviousOp: _previous,
         kernel.IotaOp: _iota,
         kernel.ApplyOp: _apply,
         kernel.CastOp: _cast,

@@ -132,7 +132,7 @@ together:
   ret ptr %buffer.at
 alone:
   store %Job %job.4, ptr %job
-  call void @run_chunks(ptr %job, i64 0, i64 0, i64 %chunks)
+  call i64 @run_chunks(ptr %job, i64 0, i64 0, i64 %chunks, i64 -1)
   ret ptr %buffer.at
 }
 
@@ -302,6 +302,7 @@ entry:
   br label %loop
 loop:
   %finished = phi i64 [ 0, %entry ], [ %finished, %claim ], [ %finished.next, %run ]
+  %previous = phi i64 [ -1, %entry ], [ %previous, %claim ], [ %last, %run ]
   %range = load atomic i64, ptr %range.at monotonic, align 8
   %width = lshr i64 %range, 32
   %invited = icmp ult i64 %thread, %width
@@ -318,7 +319,7 @@ run:
   %side = select i1 %own, i64 %range, i64 %back
   %chunk = and i64 %side, 65535
   %chunk.next = add i64 %chunk, 1
-  call void @run_chunks(ptr @job, i64 %thread, i64 %chunk, i64 %chunk.next)
+  %last = call i64 @run_chunks(ptr @job, i64 %thread, i64 %chunk, i64 %chunk.next, i64 %previous)
   %finished.next = add i64 %finished, 1
   br label %loop
 drained:
@@ -339,7 +340,8 @@ define internal i1 @has_chunks(i64 %range) nounwind {
   ret i1 %has_chunks
 }
 
-define internal void @run_chunks(ptr %job.at, i64 %thread, i64 %from, i64 %to) nounwind {
+; Takes and returns the task of this launch that the thread ran last.
+define internal i64 @run_chunks(ptr %job.at, i64 %thread, i64 %from, i64 %to, i64 %before) nounwind {
 entry:
   %job = load %Job, ptr %job.at
   %kernel = extractvalue %Job %job, 0
@@ -358,14 +360,15 @@ entry:
   br label %loop
 loop:
   %task = phi i64 [ %begin, %entry ], [ %task.next, %body ]
+  %previous = phi i64 [ %before, %entry ], [ %task, %body ]
   %more = icmp ult i64 %task, %end
   br i1 %more, label %body, label %exit
 body:
-  call void %kernel(ptr %buffers, ptr %dims, i64 %task, ptr %scratch, ptr %status)
+  call void %kernel(ptr %buffers, ptr %dims, i64 %task, ptr %scratch, ptr %status, i64 %previous)
   %task.next = add i64 %task, 1
   br label %loop
 exit:
-  ret void
+  ret i64 %previous
 }
 
 ; ---- The workers ----

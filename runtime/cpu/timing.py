@@ -19,7 +19,8 @@ _STAMP = "fusec.stamp"
 _SOURCE = f"""
 declare i32 @clock_gettime(i32, ptr)
 
-define void @{_STAMP}(ptr %buffers, ptr %dims, i64 %task, ptr %scratch, ptr %status) nounwind {{
+define void @{_STAMP}(ptr %buffers, ptr, i64, ptr, ptr, i64) nounwind {{
+entry:
   %timespec = load ptr, ptr %buffers
   call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC_RAW}, ptr %timespec)
   ret void

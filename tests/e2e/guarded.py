@@ -10,7 +10,7 @@ from fusec import FusecError
 from fusec.runtime.cpu import jit
 from fusec.runtime.sizes import sizes_for
 
-_KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)
+_KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5, ctypes.c_int64)
 _LIBC = ctypes.CDLL(None)
 
 
@@ -57,10 +57,13 @@ def guarded_runner(plan, at_end):
             buffers = np.array(list(map(address, launch.buffers)), np.uint64)
             scratch = _fenced(sizes[launch.scratch_bytes], at_end)
             fixed = buffers.ctypes.data, dims.ctypes.data
-            # No task may depend on another, or on what it left behind.
+            # No task may depend on another, or on what it left behind unless it is told of it.
+            previous = -1
             for task in reversed(range(sizes[launch.tasks])):
-                scratch[:] = 255
-                kernel(*fixed, task, scratch.ctypes.data, status.ctypes.data)
+                if previous < 0 or task % 3 == at_end:
+                    scratch[:], previous = 255, -1
+                kernel(*fixed, task, scratch.ctypes.data, status.ctypes.data, previous)
+                previous = task
             if status[0]:
                 raise FusecError(plan.failures[status[0] - 1])
         return {each.name: array for each, array in zip(plan.outputs, outputs, strict=True)}

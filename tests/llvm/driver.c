@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 typedef void kernel(void **buffers, const int64_t *dims, int64_t task, void *scratch,
-                    int32_t *status);
+                    int32_t *status, int64_t previous);
 kernel LAUNCHES;
 static kernel *const launches[] = {LAUNCHES};
 
@@ -29,7 +29,8 @@ int main(void) {
     int64_t tasks = *word++, count = *word++;
     void *buffers[count];
     for (int64_t k = 0; k < count; k++) buffers[k] = image + *word++;
-    for (int64_t task = 0; task < tasks; task++) launches[i](buffers, dims, task, scratch, status);
+    for (int64_t task = 0; task < tasks; task++)
+      launches[i](buffers, dims, task, scratch, status, task - 1);
   }
   return fwrite(image, size, 1, stdout) != 1;
 }

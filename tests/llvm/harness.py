@@ -140,7 +140,7 @@ def operation(name, dtype, width):
 class Program:
     """Kernels, compiled and loaded. `n` and `m` are the values of their two dimensions."""
 
-    SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)
+    SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5, ctypes.c_int64)
 
     def __init__(self, kernels, chip=HOST, dims=("n", "m")):
         self.emitted = emit(kernels, dims, chip)
@@ -159,7 +159,7 @@ class Program:
         dims, status = np.array([n, m], np.int64), np.zeros(1, np.int32)
         function = self.SIGNATURE(self.engine.get_function_address(name))
         scratch = None if scratch is None else scratch.ctypes.data
-        function(buffers.ctypes.data, dims.ctypes.data, task, scratch, status.ctypes.data)
+        function(buffers.ctypes.data, dims.ctypes.data, task, scratch, status.ctypes.data, -1)
         return int(status[0])
 
     def map(self, name, dtype, *inputs):

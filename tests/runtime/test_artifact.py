@@ -150,7 +150,7 @@ def test_a_large_file_is_read_whole_and_checked_in_every_piece(path, monkeypatch
         (lambda b: b[:-1], "truncated"),
         (lambda b: b + b"\0", "damaged"),
         (lambda b: b[:-9] + b"?" + b[-8:], "checksum does not match"),
-        (lambda b: b[:8] + b"\2" + b[9:], "format version 2, and this fusec reads up to 1"),
+        (lambda b: b[:8] + b"\3" + b[9:], "format version 3, and this fusec reads up to 2"),
     ],
 )
 def test_refusals_say_why(path, change, message):

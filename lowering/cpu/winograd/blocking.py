@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fusec.dialects.analysis import typical, volume
+from fusec.dialects.analysis import typical
 from fusec.dialects.index import Axis, ceil_div, minimum, product
 from fusec.dialects.memo import cached_property
 from fusec.dialects.schedule import RegisterTiles, Winograd
-from fusec.lowering.cpu.blocking import Blocking, Sizing, fill
+from fusec.lowering.cpu.blocking import Blocking, Sizing, Supply, TileCosts, fill
 from fusec.lowering.cpu.registers import RegisterTile
 from fusec.lowering.cpu.winograd.problem import Convolution
 
@@ -44,15 +44,15 @@ class WinogradBlocking(Blocking):
         counts = (128, 96, 64, 48, 32, 24, 16, 12, 8, 4)
         return [fill(self.problem.down, count * positions, granules) for count in counts]
 
-    def _tile_costs(self, lengths: Mapping[Axis, int], extent: int) -> tuple[float, float]:
+    def _tile_costs(self, lengths: Mapping[Axis, int], extent: int) -> TileCosts:
         problem, convolution, lanes = self.problem, self.convolution, self.schedule.lanes
-        blocks, columns = convolution.blocks(lengths), lengths[problem.across]
-        channels = typical(volume((convolution.channel,)))
-        taps = {each.position: each.transform.taps for each in convolution.filters}
-        patch = channels * math.prod(lengths[a] + taps.get(a, 1) - 1 for a in problem.down)
-        cycles = convolution.cycles(blocks, columns, self._registers_for(blocks), self.target)
-        cycles += patch * self._operand_cycles(problem.row, self.schedule.row_operand)
-        planes = convolution.points * blocks * (channels + lanes)
-        return cycles, self.element * (
-            planes + max(patch, convolution.points * channels * lanes / 4)
+        blocks, panels = convolution.blocks(lengths), -(-lengths[problem.across] // lanes)
+        channels, patch = typical(convolution.channel.extent), self._patch_size(lengths, extent)
+        rows = self._supply(problem.row, self.schedule.row_operand, patch, lasts=True)
+        plane = channels * lanes * self.element
+        return TileCosts(
+            panels * convolution.panel_cycles(blocks, self._registers_for(blocks)),
+            rows._replace(packing=rows.packing + convolution.spread_cycles(blocks, self.target)),
+            Supply(panels * convolution.points * plane, packing=0, lasts=True),
+            convolution.points * (self.element * blocks * (channels + lanes) + plane / 4),
         )

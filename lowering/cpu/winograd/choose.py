@@ -18,6 +18,7 @@ from fusec.dialects.target import Target
 from fusec.dialects.term import Change, Read
 from fusec.dtypes import Array, DType
 from fusec.lowering.cpu import blocking
+from fusec.lowering.cpu.blocking import Supply
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.operands import windows
 from fusec.lowering.cpu.registers import RegisterTile, best_register_tile, samples_for
@@ -72,14 +73,18 @@ def _choose(stage: ComputeOp, kernel: KernelOp, target: Target) -> None:
         return best_register_tile(blocks, problem.across.extent, DType.F32, target, kernel.prefer)
 
     def cycles(option: Convolution | None, extent: int) -> float:
-        size = typical(nest.size, extent)
+        size, matrices = typical(nest.size, extent), typical(volume(problem.batch), extent)
         if option is None:
-            return size * directly / LEAST_GAIN + blocking.NEGLIGIBLE_CYCLES
+            weights = typical(volume(problem.column.axes)) * DType.F32.bytes
+            fetching = Supply(weights, packing=0, lasts=True).fetching(size * directly)
+            return (size * directly + fetching) / LEAST_GAIN + blocking.NEGLIGIBLE_CYCLES
         blocks = option.blocks({axis: typical(axis.extent, extent) for axis in problem.down})
         tasks, columns = -(-blocks // USUAL_BLOCKS), typical(problem.across.extent)
-        task = option.cycles(-(-blocks // tasks), columns, registers(option), target)
-        tasks *= typical(volume(problem.batch), extent)
-        return tasks * task + size * around + blocking.NEGLIGIBLE_CYCLES
+        tile = registers(option)
+        task = option.panel_cycles(-(-blocks // tasks), tile) * -(-columns // tile.lanes)
+        fetching = Supply(option.weight_bytes, packing=0, lasts=True).fetching(task)
+        total = tasks * (task + fetching) + option.spread_cycles(blocks, target)
+        return matrices * total + size * around + blocking.NEGLIGIBLE_CYCLES
 
     candidates = [None, *(each for each in options if each.contraction is problem)]
     costs = [{x: cycles(x, extent) for x in candidates} for extent in samples_for(*nest.axes)]

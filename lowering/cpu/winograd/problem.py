@@ -20,12 +20,10 @@ from fusec.lowering.weights import can_pack
 
 MOST_POINTS = 36
 """The rounding error grows with each further point."""
-SPREAD_CYCLES, GATHER_CYCLES = 5, 4
+SPREAD_CYCLES, GATHER_CYCLES = 7, 6
 """For one vector at one point."""
 PRODUCT_CYCLES = 30
 """To enter a register tile, and to store it."""
-STREAMED_CYCLES_PER_BYTE = 0.25
-"""Of weights that come from memory."""
 
 
 class Filter(NamedTuple):
@@ -91,14 +89,12 @@ class Convolution:
     def blocks(self, sizes: Mapping[Axis, int]) -> int:
         return prod(-(-sizes[axis] // size) for axis, size in self.block.items())
 
-    def cycles(self, blocks: int, columns: int, tile: RegisterTile, target: Target) -> float:
-        """For one task, but for its patch and its epilogue."""
-        channels, panels = typical(self.channel.extent), -(-columns // tile.lanes)
-        multiplying = channels * tile.cycles(blocks) + PRODUCT_CYCLES * -(-blocks // tile.rows)
-        streaming = channels * tile.lanes * DType.F32.bytes * STREAMED_CYCLES_PER_BYTE
-        if self.weight_bytes <= target.l2_bytes // 2:
-            streaming /= 4
-        panel = max(multiplying, streaming) + min(multiplying, streaming) / 4
-        panel += blocks * tile.vectors * GATHER_CYCLES
-        spreading = blocks * -(-channels // target.lanes(DType.F32.bytes)) * SPREAD_CYCLES
-        return self.points * (spreading + panels * panel)
+    def spread_cycles(self, blocks: int, target: Target) -> float:
+        vectors = -(-typical(self.channel.extent) // target.lanes(DType.F32.bytes))
+        return self.points * blocks * vectors * SPREAD_CYCLES
+
+    def panel_cycles(self, blocks: int, tile: RegisterTile) -> float:
+        """To multiply by one panel, and to gather the products."""
+        multiplying = typical(self.channel.extent) * tile.cycles(blocks)
+        entering = PRODUCT_CYCLES * -(-blocks // tile.rows)
+        return self.points * (multiplying + entering + blocks * tile.vectors * GATHER_CYCLES)

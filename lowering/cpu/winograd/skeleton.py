@@ -69,7 +69,6 @@ class WinogradTile:
             self.padded[axis] = Span(start, count.length * size, count.capacity * size)
 
         most = capacity_of(self.blocks, problem.down)
-        self.spread = self._planes(most, row_pitch(convolution.channel.extent, DType.F32))
         self.products = self._planes(most + self.schedule.rows - 1, lanes)
         sums = frame.allocate(DType.F32, capacity_of(self.padded, problem.down) * lanes)
         self.sums = Place(sums, place_in(self.padded, problem.down) * lanes)
@@ -84,17 +83,19 @@ class WinogradTile:
 
     def run(self) -> None:
         problem, builder, lanes = self.problem, self.builder, self.schedule.lanes
-        patch = self._patch()
-        self._spread(patch)
+        most, channels = capacity_of(self.blocks, problem.down), self.convolution.channel.extent
+        packer = Packer(self.frame, problem, self.batch)
+        for _ in packer.unless_kept(problem.row, self.box, problem.down):
+            self.patch = self._patch()
+            self.spread = self._planes(most, row_pitch(channels, DType.F32))
+            self._spread()
         span = self.box[problem.across]
         for panel in builder.loop(ceil_div(span.length, lanes), "panel"):
             columns = piece(builder, span, lanes, panel, even_empty=False)
             self._multiply(columns)
             self.batch.store(builder.constant(False, DType.BOOL), self.spoilt)
             self._gather(columns.start)
-            builder.branch(
-                self.batch.load(self.spoilt), partial(self._directly, patch, columns), tuple
-            )
+            builder.branch(self.batch.load(self.spoilt), partial(self._directly, columns), tuple)
             self._finish(columns)
 
     def _patch(self) -> Place:
@@ -121,8 +122,8 @@ class WinogradTile:
             for point in points(corner, {axis: span}, (axis,), Loops(axis.name, width, width)):
                 yield point, number, (axis - span.start) % width
 
-    def _spread(self, patch: Place) -> None:
-        channel, filters = self.convolution.channel, self.convolution.filters
+    def _spread(self) -> None:
+        channel, filters, patch = self.convolution.channel, self.convolution.filters, self.patch
 
         def inputs(steps: Sequence[Index]) -> Place:
             taps = {each.tap: step for each, step in zip(filters, steps, strict=True)}
@@ -219,10 +220,12 @@ class WinogradTile:
             for part in matrices.pieces():
                 matrices.multiply(part, partial(sums_of, point, part), ahead)
 
-    def _directly(self, patch: Place, columns: Span) -> Values:
+    def _directly(self, columns: Span) -> Values:
         problem, box = self.problem, {**self.box, self.problem.across: columns}
         by_row = replace(self.schedule, rows=1, short_rows=0)
-        block = Block(problem, by_row, self.batch, box, {problem.row: patch}.get, self.frame.place)
+        block = Block(
+            problem, by_row, self.batch, box, {problem.row: self.patch}.get, self.frame.place
+        )
         for part in block.pieces():
             offset = substitute(self.sums.offset, point_of(box, problem.down, part.rows.start))
             sums = Place(self.sums.buffer, offset + problem.across - columns.start)
