@@ -50,6 +50,15 @@ def test_a_file_of_version_1_still_opens_and_runs():
     y, picked = executable(x, np.array([2, 0, 1]))
     assert_array_equal(y, x * np.arange(4) + 1)
     assert_array_equal(picked, [20, 0, 10])
+
+
+def test_a_file_of_version_2_still_opens_and_runs():
+    path = Path(__file__).with_name("artifacts") / "version2.fgx"
+    code = artifact.read(path).code
+    if obstacle := jit.obstacle(code.triple, code.features):
+        pytest.skip(obstacle)
+    a, b = (np.arange(rows * 64, dtype=np.float32).reshape(rows, 64) % 7 for rows in (900, 24))
+    assert_array_equal(fusec.load(path)(a, b), a @ b.T)
     with pytest.raises(FusecError, match="take"):
         executable(x, np.array([2, 0, 3]))
 
