@@ -219,8 +219,8 @@ class BitcastOp(ValueOp):
 class DotOp(ValueOp):
     """Adds a short dot product to each lane of `sums`, exactly as arithmetic in i32 would.
 
-    Each lane of `left` and of `right` is a word: a few integers side by side, whose two types
-    are the `factors`.
+    Each lane of `left` and of `right` is a word: an i32 that holds two or four integers side by
+    side. Their two types are the `factors`.
     """
 
     name = "kernel.dot"

@@ -121,9 +121,9 @@ def identity(reducer: str, dtype: DType) -> Number:
 
 def dot_length(words: Sequence[DType], factors: Sequence[DType]) -> int | None:
     """How many products a dot of two words adds up. None if these types make no dot."""
-    if len(factors) != 2 or not all(x.is_integer and x.bytes <= 4 for x in (*words, *factors)):
+    if set(words) != {DType.I32} or len(factors) != 2 or not INTEGERS.issuperset(factors):
         return None
-    left, right = (word.bytes // factor.bytes for word, factor in zip(words, factors, strict=True))
+    left, right = (DType.I32.bytes // factor.bytes for factor in factors)
     return left if left == right > 1 else None
 
 

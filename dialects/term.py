@@ -191,6 +191,19 @@ _WORDS = {
 }
 
 
+class Widen(Term):
+    """A word of two bytes of the type `part`, as a word of two i16."""
+
+    def __init__(self, part: DType, operand: Term) -> None:
+        if _WORDS.get((2, part)) is not operand.dtype or part.bytes > 1:
+            raise TypeError(f"{operand.dtype} is not a word of two bytes of {part}")
+        super().__init__(DType.I32, (operand,))
+        self.part, self.operand = part, operand
+
+    def rebuild(self, children: Sequence[Term], indices: Shape, binds: Axes) -> Term:
+        return Widen(self.part, children[0])
+
+
 class Dot(Term):
     """The sum, in i32, of the products of what two words hold: integers of the types `factors`."""
 

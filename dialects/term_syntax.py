@@ -71,6 +71,8 @@ def _node_text(node: Term, children: str, source_text: Callable[[Slot], str]) ->
             return f"{node.kind}{indices_text(node.binds)}({children})"
         case term.Word():
             return f"word{indices_text(node.binds)}({children})"
+        case term.Widen():
+            return f"widen {node.part}({children})"
         case term.Dot():
             return f"dot {' '.join(node.factors)}({children})"
         case term.Lookup():
@@ -129,6 +131,8 @@ class TermParser:
                 return term.guard(syntax.parse_indices(parser, self.scope), *self._operands(2))
             case "word":
                 return self._typed(term.Word, *self._axes(1), *self._operands(1))
+            case "widen":
+                return self._typed(term.Widen, syntax.parse_dtype(parser), *self._operands(1))
             case "dot":
                 factors = syntax.parse_dtype(parser), syntax.parse_dtype(parser)
                 return self._typed(term.Dot, factors, self._operands(2))

@@ -75,6 +75,9 @@ class Evaluator:
                 return word_at(
                     self.point, node, lambda at: Evaluator(at, self.places).value(node.body)
                 )
+            case term.Widen():
+                parts = builder.bitcast(self.value(node.operand), node.part)
+                return builder.bitcast(builder.cast(parts, DType.I16), node.dtype)
             case term.Dot():
                 zero = builder.constant(0, node.dtype, self.width_of(node))
                 return builder.dot([*map(self.value, node.children)], node.factors, zero)

@@ -44,6 +44,8 @@ MOVED_ROWS = 1.05
 DEEPEST_BLOCK = 1024
 """A block's products are added one after another, so its length bounds their rounding error."""
 MOST_SYMBOLIC_SIZES = 2
+WIDENING_CYCLES = 2
+"""For each vector of a panel that is copied."""
 
 
 def fill(axes: Axes, budget: Index, granules: Mapping[Axis, int] | None = None) -> Sizing:
@@ -188,8 +190,9 @@ class Blocking:
         block = min(depth, typical(product(self.depth.values()), extent))
         is_patch = isinstance(schedule.row_operand, Patch)
         elements = self._patch_size(lengths, extent) if is_patch else rows * depth
+        step = self.registers.cycles(rows) + schedule.widens * WIDENING_CYCLES * self.registers.vectors
         return TileCosts(
-            self.registers.cycles(rows) * -(-columns // schedule.lanes) * depth,
+            step * -(-columns // schedule.lanes) * depth,
             self._supply(problem.row, schedule.row_operand, elements, is_patch or block == depth),
             self._supply(problem.column, schedule.column_operand, columns * depth, block == depth),
             self.element * ((rows + block) * columns + (elements if is_patch else rows * block)),

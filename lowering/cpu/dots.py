@@ -1,6 +1,6 @@
 """Turns sums of products of bytes into sums of dot products, which take several steps at once.
 
-The operands become words of 32 bits or less, so every later pass treats the contraction as it does
+The operands become words of 32 bits, so every later pass treats the contraction as it does
 one of floats, with a quarter or a half of the depth.
 """
 
@@ -21,7 +21,7 @@ from fusec.dialects.index import Axis, ceil_div, round_up
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
-from fusec.dialects.term import Axes, Cast, Change, Dot, Term, Word
+from fusec.dialects.term import Axes, Cast, Change, Dot, Term, Widen, Word
 from fusec.dtypes import DType
 from fusec.lowering.tables import Tables, can_tabulate
 from fusec.lowering.weights import erase_unused_weights
@@ -67,31 +67,26 @@ class _Grouper:
         self._tables = Tables(compilation, "words")
 
     def group(self, stage: ComputeOp, problem: Contraction, pair: tuple[Term, Term]) -> None:
-        axis = self._axis_to_group(problem)
-        number, part = (
-            Axis(axis.name, ceil_div(axis.extent, self._length)),
-            Axis("part", self._length),
-        )
+        axis, part = self._axis_to_group(problem), Axis("part", self._length)
+        number = Axis(axis.name, ceil_div(axis.extent, self._length))
         position = number * self._length + part
         change = Change({axis: position}, {axis: (number,)})
+
+        def word_of(operand: Term, factor: DType) -> Term:
+            zero = term.constant(0, operand.dtype)
+            padded = term.guard([axis.extent - 1 - position], change.of_term(operand), zero)
+            if not can_tabulate(word := Word(part, padded)):
+                return Word(part, term.cast(padded, factor))
+            # A weight keeps its size, and is widened as it is read if it has to be.
+            stored = self._tables.read(word, _in_memory_order(word))
+            return stored if factor is operand.dtype else Widen(operand.dtype, stored)
+
         if (pair[1].dtype, pair[0].dtype) == self._factors:
             pair = pair[1], pair[0]
-        factors: list[DType] = []
-        words: list[Term] = []
-        for operand, factor in zip(pair, self._factors, strict=True):
-            body = change.of_term(operand)
-            inside = [axis.extent - 1 - position]
-            padded = term.guard(inside, body, term.constant(0, body.dtype))
-            word = Word(part, padded)
-            if can_tabulate(word):
-                # A weight keeps its size, and is widened in registers if it has to be.
-                factors.append(operand.dtype)
-                words.append(self._tables.read(word, _in_memory_order(word)))
-            else:
-                factors.append(factor)
-                words.append(Word(part, term.cast(padded, factor)))
-        total = term.reduce("sum", change.of_axes(problem.depth), Dot(tuple(factors), tuple(words)))
-        stage.nest = stage.nest.with_reduction(total)
+        dot = Dot(self._factors, tuple(map(word_of, pair, self._factors)))
+        stage.nest = stage.nest.with_reduction(
+            term.reduce("sum", change.of_axes(problem.depth), dot)
+        )
 
     def _axis_to_group(self, problem: Contraction) -> Axis:
         """The one that needs least padding, and then the one that the rows lie along."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.dialects import index, term
-from fusec.dialects.analysis import computes_of, offset
+from fusec.dialects.analysis import computes_of, offset, typical, volume
 from fusec.dialects.index import Axis, stride
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -14,6 +14,9 @@ from fusec.dialects.term import Read, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.streams import for_few_rows, waits_for_memory
 from fusec.lowering.weights import Packer, can_pack, erase_unused_weights
+
+TILES_PER_COPY = 4
+"""The register tiles that repay a widened copy of a panel."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,11 @@ class _Packer(Packer):
                 source = self.copy(read, tuple(dims), {across: panel * lanes + lane}, stored)
                 packed[read] = term.cast(Read(source, tuple(dims.values())), read.dtype)
         stage.nest = stage.nest.replaced(packed.get)
-        if (column.operand if isinstance(column, term.Cast) else column) in packed:
-            schedule = replace(schedule, column_operand=Direct())
+        if (column.operand if isinstance(column, term.Cast | term.Widen) else column) in packed:
+            # Widening takes the ports that dot products need, so many rows share it.
+            many = typical(volume(problem.down)) >= TILES_PER_COPY * schedule.rows
+            widens = many and isinstance(column, term.Widen)
+            schedule = replace(schedule, column_operand=Direct(), widens=widens)
             problem = scheduled_contraction(stage, schedule)
             stage.schedule = for_few_rows(problem, schedule) if waits else schedule
 

@@ -34,7 +34,7 @@ def waits_for_memory(problem: Contraction, target: Target) -> bool:
 
 def for_few_rows(problem: Contraction, schedule: RegisterTiles) -> RegisterTiles:
     """The schedule for columns that are a packed weight, and come from memory."""
-    rows, is_narrow = volume(problem.down), isinstance(problem.column, term.Cast)
+    rows, is_narrow = volume(problem.down), isinstance(problem.column, term.Cast | term.Widen)
     several = not at_most(rows, schedule.rows)
     schedule = replace(schedule, widens=several and is_narrow)
     if several and typical(rows, 1) > schedule.short_rows:

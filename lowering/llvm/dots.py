@@ -18,20 +18,19 @@ def dot(left: Value, right: Value, sums: Value, factors: Sequence[DType]) -> Val
 
 
 def _add_products(left: Value, right: Value, sums: Value) -> Value:
-    chip, width, length = sums.chip, sums.width, left.width // sums.width
+    chip, width = sums.chip, sums.width
     if width * sums.dtype.bytes > ARCHITECTURES[chip.name].vector_bytes:
         halves = zip(*map(_halves, (left, right, sums)), strict=True)
         return joined([_add_products(*half) for half in halves])
     if width < _NARROWEST:
         return _spelled_out(left, right, sums)
 
-    if chip.extension and length == 4 and chip.extension.factors == (left.dtype, right.dtype):
+    if chip.extension and chip.extension.factors == (left.dtype, right.dtype):
         # Neither saturates: the products are widened to 32 bits before they are added.
         name = f"x86.avx512.vpdpbusd.{32 * width}" if chip.is_x86 else "aarch64.neon.sdot"
         sums.function.module.uses_extension = True
         return sums.intrinsic(name, left, right)
-    if chip.is_x86 and length == 2 and DType.U16 not in (left.dtype, right.dtype):
-        left, right = cast(left, DType.I16), cast(right, DType.I16)
+    if chip.is_x86 and left.dtype is right.dtype is DType.I16:
         pairs = sums.derive(f"call {sums.type} @llvm.{_PMADDWD[width]}({left}, {right})")
         # LLVM would turn an unrolled chain of additions into a tree, which spills.
         return fenced(sums + pairs)

@@ -14,7 +14,7 @@
 
 // The rows are widened as they are packed, and the weight keeps its size.
 // AVX2:      graph.weight() {key = "w.words"} : i16[15, 40]
-// AVX2:      dot i16 i8(word[k0](cast i16(%x[r0, k0 + k1 * 2])),
+// AVX2:      dot i16 i16(word[k0](cast i16(%x[r0, k0 + k1 * 2])), widen i8(%w[k1, r1]))
 
 // PLAIN-NOT: {{dot |sums}}
 func.func @f(%x: !graph.tensor<u8[n, 30]>, %p: !graph.tensor<u8[]>) -> !graph.tensor<i32[n, 40]> {
