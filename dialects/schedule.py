@@ -35,6 +35,8 @@ class Loops(Schedule):
     """The axis that results are stored along, if squares of them are transposed on the way."""
     bypass_from: int = 0
     """If not 0, a result of at least this many bytes is stored past the caches."""
+    band: int = 0
+    """If not 0, a reduction takes this many steps at a time across its whole tile."""
 
     @property
     def stored(self) -> str:

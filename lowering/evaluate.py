@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from fusec.dialects import term
 from fusec.dialects.index import Axis, Index, at_most, nonnegative
 from fusec.dialects.kernel import LoadOp
+from fusec.dialects.scalar import REDUCERS
 from fusec.dialects.term import Term
 from fusec.dtypes import DType
 from fusec.lowering.builder import Builder
@@ -143,3 +144,11 @@ def sorts_before(
         return less
     only_high = builder.apply("gt", builder.apply("isnan", high), builder.apply("isnan", low))
     return builder.apply("or", less, only_high)
+
+
+def accumulate(inside: Evaluator, kind: str, body: Term, total: SSAValue) -> SSAValue:
+    """One step of a reduction."""
+    builder = inside.point.builder
+    if kind == "sum" and body.dtype.is_float and isinstance(body, term.Apply) and body.op == "mul":
+        return builder.apply("fma", *map(inside.value, body.children), total)
+    return builder.apply(REDUCERS[kind], inside.value(body), total)

@@ -88,6 +88,7 @@ def _as_producers(nest: Nest) -> Change | None:
 CHUNK = 16384
 """The elements that one part of a long reduction covers."""
 FEW_RESULTS = 16
+FEW_COLUMNS = 256
 SHORTEST_ROW = 256
 """Each part ends by folding a vector, which a shorter one would not repay."""
 ENOUGH_ROWS = 8
@@ -145,14 +146,27 @@ def _is_lonely(nest: Nest) -> bool:
     if Contraction.match(nest) or not isinstance(nest.size, int):
         return False
     unbounded = nest.size == 1 and not isinstance(length, int)
-    return unbounded or (nest.size < FEW_RESULTS and typical(length) >= 4 * CHUNK)
+    few = nest.size < FEW_RESULTS or _side_by_side(nest) > 1
+    return unbounded or (few and typical(length) >= 4 * _part_length(nest))
+
+
+def _side_by_side(nest: Nest) -> int:
+    """All of its results, if they come from columns too close together for threads to share."""
+    read = largest_read(nest.body)
+    columns = read and any(stride(offset(read), axis) == 1 for axis in nest.axes)
+    return nest.size if columns and isinstance(nest.size, int) and nest.size <= FEW_COLUMNS else 1
+
+
+def _part_length(nest: Nest) -> int:
+    return max(SHORTEST_ROW, CHUNK // max(1, _side_by_side(nest)))
 
 
 def _reduce_in_parts(op: ComputeOp) -> None:
     nest, reduction = op.nest, op.nest.reduction
     assert reduction is not None
     whole = max(reduction.binds, key=lambda axis: typical(axis.extent))
-    step = max(1, CHUNK // typical(volume(a for a in reduction.binds if a is not whole)))
+    others = typical(volume(a for a in reduction.binds if a is not whole))
+    step = max(1, _part_length(nest) // others)
     part, inner = Axis("part", ceil_div(whole.extent, step)), Axis("offset", step)
     change = Change({whole: part * step + inner}, {whole: (inner,)})
     axes = (*nest.axes, part)

@@ -60,7 +60,8 @@ class BypassCaches(Pass):
 
 def _lengthen_tasks(kernel: KernelOp, threads: int) -> None:
     """A task ends by waiting for its stores, which takes long beside a tile that fits L1."""
-    if kernel.tile and len(kernel.stages) > 1:
+    only_loops = all(isinstance(stage.schedule, Loops) for stage in kernel.stages)
+    if kernel.tile and only_loops and len(kernel.stages) > 1:
         sizes = zip(kernel.axes.data, kernel.tile.data, strict=True)
         tiles = product(ceil_div(axis.extent, size) for axis, size in sizes)
         kernel.run = Size(maximum(minimum(tiles // (FEWEST_TASKS * threads), LONGEST_RUN), 1))

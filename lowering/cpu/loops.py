@@ -12,14 +12,14 @@ from fusec.dialects.index import Index, at_most, axes_of, ceil_div, maximum, min
 from fusec.dialects.kernel import lanes_of
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Loops
-from fusec.dialects.term import Apply, Axes, Guard, Reduce, constant
+from fusec.dialects.term import Axes, Guard, Reduce, constant
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.bypass import bypass_margin, stream_row
 from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.maps import Map
 from fusec.lowering.cpu.prefetch import prefetch_ahead
 from fusec.lowering.cpu.tiles import Span, Stretch, points, stretches, whole
-from fusec.lowering.evaluate import Evaluator
+from fusec.lowering.evaluate import Evaluator, accumulate
 from fusec.lowering.points import Point
 
 LONGEST_CHAIN = 256
@@ -116,11 +116,7 @@ class _Reduction:
 
     def _accumulate(self, point: Point, total: SSAValue) -> SSAValue:
         self.each_step(point)
-        inside, body = self.outside.within(point), self.body
-        if self.blocked and isinstance(body, Apply) and body.op == "mul":
-            new = self.builder.apply("fma", *map(inside.value, body.children), total)
-        else:
-            new = self._combine(inside.value(body), total)
+        new = accumulate(self.outside.within(point), self.node.kind, self.body, total)
         if point.mask is None or point.mask is self.outside.point.mask:
             return new
         return self.builder.apply("where", point.mask, new, total)

@@ -12,6 +12,7 @@ from fusec.dialects.nest import KernelOp
 from fusec.dialects.schedule import Loops, RegisterTiles
 from fusec.dialects.term import Sweep
 from fusec.lowering.builder import Builder
+from fusec.lowering.cpu.bands import lower_bands
 from fusec.lowering.cpu.contraction import lower_contraction
 from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.loops import lower_loops
@@ -63,6 +64,8 @@ def _run_stages(frame: Frame) -> Index:
     for stage in frame.kernel.stages:
         if isinstance(schedule := stage.schedule, RegisterTiles):
             lower_contraction(frame, stage, schedule)
+        elif isinstance(schedule, Loops) and schedule.band:
+            lower_bands(frame, stage, schedule)
         else:
             assert isinstance(schedule, Loops)
             skeleton = lower_sweep if isinstance(stage.nest.body, Sweep) else lower_loops

@@ -27,6 +27,7 @@ def start_prefetching(kernel: KernelOp, lead: ComputeOp) -> None:
         schedule = stage.schedule
         if isinstance(schedule, Loops) and _row(stage) == _row(lead):
             in_vectors = schedule.lanes > 1 and schedule.stored == schedule.vector
+            in_vectors &= not schedule.band
             stage.schedule = replace(schedule, prefetch=in_vectors)
 
 

@@ -26,6 +26,7 @@ from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Loops, RegisterTiles, Winograd
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes
+from fusec.lowering.cpu.bands import band_width
 from fusec.lowering.cpu.blocking import Blocking, Sizing, fill
 from fusec.lowering.cpu.frame import is_staged
 from fusec.lowering.cpu.prefetch import start_prefetching
@@ -127,6 +128,7 @@ def _map_tile(
         budget = minimum(budget, 8 * TASK_WORK // _work_per_point(kernel))
         budget = minimum(budget, TASK_BYTES // _bytes_per_point(kernel, staged_only=False))
     budget = kernel.prefer.scaled("tile", maximum(budget, TASK_WORK // _work_per_point(kernel)))
+    budget = maximum(budget, band_width(lead, shared, target))
 
     # Where a read runs along another axis than the store, a square tile uses whole cache lines.
     crossing = [

@@ -26,6 +26,7 @@ from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedul
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Change, Read, Slot, Sweep, Term
 from fusec.dtypes import DType
+from fusec.lowering.cpu.bands import band_height
 from fusec.lowering.cpu.frame import is_staged, offset_in
 from fusec.lowering.cpu.operands import overlap, windows
 from fusec.lowering.cpu.registers import RegisterTile, best_register_tile
@@ -166,7 +167,8 @@ class Vectorizer:
             options.append((cycles, self._vectors(axis, lanes, 4)))
         _, schedule = min(options, key=_cycles)
         reduced = self._in_read_order(nest.reduced, reduction)
-        return _ordered(nest, axes, reduced, schedule), schedule
+        nest = _ordered(nest, axes, reduced, schedule)
+        return nest, replace(schedule, band=band_height(nest, schedule, self.target))
 
     def _store_stride(self, axis: Axis) -> Index | None:
         # A staged tensor is laid out along whichever shared axis is chosen.
