@@ -39,6 +39,8 @@ SMALL_ROWS = 32
 SIDE_BY_SIDE = 32
 """The rows that one task of a GPU takes, if they are neighbours in memory."""
 LONG_ROW = 4096
+FEW_COLUMNS = 256
+"""Threads that divided so few neighbours would all go through the same pages."""
 
 Pairs = list[tuple[int, int]]
 """Positions of shared axes in two groups that stand for the same rows."""
@@ -150,7 +152,7 @@ def pays(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
     few = rows < min(ENOUGH_ROWS, target.threads)
     if rows == 1 or (few and typical(joined.work) > rows * SMALL_WORK):
         return False
-    if _keeps_little(joined, parts):
+    if _keeps_little(joined, parts) or _leaves_few_columns(joined, parts):
         return False
     contractions = {op: found for op in joined.rows if (found := Contraction.match(op.nest))}
     return all(
@@ -166,6 +168,17 @@ def _keeps_little(joined: Group, parts: tuple[Group, Group]) -> bool:
     return any(
         len(part.shared) > len(joined.shared)
         and 8 * kept < max(part.touched[op.result] for op in part.rows)
+        for part in parts
+    )
+
+
+def _leaves_few_columns(joined: Group, parts: tuple[Group, Group]) -> bool:
+    """Whether a reduction in parts would be shared out by its columns again."""
+    columns = volume(joined.shared)
+    if joined.has_contraction or not (isinstance(columns, int) and columns <= FEW_COLUMNS):
+        return False
+    return _lies_across_rows(joined) and any(
+        len(part.shared) > len(joined.shared) and all(op.nest.reduction for op in part.rows)
         for part in parts
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from fusec.compiler.nest_passes.groups import FEW_COLUMNS
 from fusec.compiler.nest_passes.merge import merge_two
 from fusec.dialects import term
 from fusec.dialects.analysis import (
@@ -88,7 +89,6 @@ def _as_producers(nest: Nest) -> Change | None:
 CHUNK = 16384
 """The elements that one part of a long reduction covers."""
 FEW_RESULTS = 16
-FEW_COLUMNS = 256
 SHORTEST_ROW = 256
 """Each part ends by folding a vector, which a shorter one would not repay."""
 ENOUGH_ROWS = 8
@@ -169,7 +169,7 @@ def _reduce_in_parts(op: ComputeOp) -> None:
     step = max(1, _part_length(nest) // others)
     part, inner = Axis("part", ceil_div(whole.extent, step)), Axis("offset", step)
     change = Change({whole: part * step + inner}, {whole: (inner,)})
-    axes = (*nest.axes, part)
+    axes = (part, *nest.axes) if _side_by_side(nest) > 1 else (*nest.axes, part)
     parts = partial_results(op, axes, change, whole.extent - 1 - change.values[whole])
     Rewriter.insert_op(parts, InsertPoint.before(op))
     combine_parts(op, parts.result, axes, part)

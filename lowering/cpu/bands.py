@@ -40,8 +40,8 @@ def band_height(nest: Nest, schedule: Loops, target: Target) -> int:
     if along.name != schedule.vector or stride(offset(read), along) != 1:
         return 0
     elements = volume(read.axes)
-    # A window reads each element again, from the cache.
-    far = not at_most(elements * size, target.l2_bytes) and at_most(elements, read.tensor.size)
+    is_window = typical(elements) > 2 * typical(read.tensor.size)
+    far = not (is_window or at_most(elements * size, target.l2_bytes))
     large = typical(down.extent) >= SHORTEST_COLUMN and not at_most(along.extent, schedule.lanes)
     return MOST_STREAMS if far and large else 0
 
