@@ -35,6 +35,10 @@ class Loops(Schedule):
     """The axis that results are stored along, if squares of them are transposed on the way."""
     bypass_from: int = 0
     """If not 0, a result of at least this many bytes is stored past the caches."""
+    slides: str = "none"
+    """An axis along which windows overlap."""
+    together: int = 1
+    """The neighbouring windows that share each load."""
     band: int = 0
     """If not 0, a reduction takes this many steps at a time across its whole tile."""
 

@@ -16,6 +16,7 @@ from fusec.compiler.nest_passes.inline import Inline
 from fusec.compiler.nest_passes.layout import AssignLayouts
 from fusec.compiler.nest_passes.merge import MergeAxes
 from fusec.compiler.nest_passes.order import OrderKernels
+from fusec.compiler.nest_passes.softmax import FactorSoftmax
 from fusec.compiler.nest_passes.split import SplitAxes, SplitReductions
 from fusec.compiler.nest_passes.stage import FormKernels
 from fusec.dialects.graph import model_of
@@ -71,6 +72,7 @@ def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (0, GraphToNest()),
         (1, Inline()),
         (0, SplitAxes()),
+        (2, FactorSoftmax()),
         (2, ExpandZeroPoints()),
         (2, AssignLayouts()),
         (2, SplitReductions()),
@@ -88,7 +90,6 @@ def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
 
 
 def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
-    from fusec.compiler.nest_passes.softmax import FactorSoftmax
     from fusec.lowering.gpu.coalesce import Coalesce
     from fusec.lowering.gpu.concats import SplitConcats
     from fusec.lowering.gpu.long_lines import SplitSweeps

@@ -1,4 +1,4 @@
-"""Finds attention, and writes it so that its softmax can be computed online."""
+"""Finds attention, and moves its softmax's division to the end."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,16 +10,18 @@ from xdsl.dialects.builtin import ModuleOp
 from fusec.compiler.nest_passes.groups import MOST_STAGES, Group
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, consumers_of, volume
+from fusec.dialects.index import Axis
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.products import Attention, without_nan
-from fusec.dialects.term import Apply, Constant, Read, Reduce, Term
+from fusec.dialects.term import Apply, Change, Constant, Read, Reduce, Term
 
 
 @dataclass(frozen=True)
 class FactorSoftmax(Pass):
     """`sum((e / total) * v)` becomes `sum(e * v) / total`, which needs no total until the end.
 
+    A GPU can then compute the softmax online, and a CPU multiplies `e` where it lies.
     Only where `e` is relative to its row's maximum, so that `e <= 1 <= total`. Any other factor
     could overflow or hide a NaN on the way out.
     """
@@ -34,14 +36,44 @@ class FactorSoftmax(Pass):
             mix, before = stages[-1], stages[-1].nest
             for found in Contraction.orientations(before):
                 mix.nest = _factored(before, found, stages)
-                group = attention_from(scores)
-                if group and (attention := Attention.match(group.rows)) and attention.top:
+                if _is_online(scores) if compilation.target.is_gpu else _is_mean(found, stages):
                     statistics.nodes_modified += mix.nest != before
                     break
                 mix.nest = before
 
 
-def _factored(nest: Nest, product: Contraction, stages: Collection[ComputeOp]) -> Nest:
+def _is_online(scores: ComputeOp) -> bool:
+    group = attention_from(scores)
+    return bool(group and (attention := Attention.match(group.rows)) and attention.top)
+
+
+def _is_mean(product: Contraction, stages: Collection[ComputeOp]) -> bool:
+    """Whether its rows are exponentials relative to their maximum, over their own total."""
+    weight, scales = _split(_guard(product.row)[1], product, stages)
+
+    def sums_up(node: Term, kind: str, element: Term) -> bool:
+        match _defined(node, stages):
+            case Apply(op="div", children=(Constant(value=1), total)) if kind == "sum":
+                return sums_up(total, kind, element)
+            case Reduce(binds=binds) as found if found.kind == kind:
+                same = [axis.extent for axis in binds] == [axis.extent for axis in product.depth]
+                names = dict(zip(binds, product.depth, strict=False))
+                return same and Change.renaming(names).of_term(found.body) is element
+            case _:
+                return False
+
+    match _defined(weight, stages), scales:
+        case Apply(op="exp", children=(Apply(op="sub", children=(score, top)),)), [(_, factor)]:
+            return sums_up(top, "max", score) and sums_up(factor, "sum", weight)
+        case _:
+            return False
+
+
+def _split(
+    weight: Term, product: Contraction, stages: Collection[ComputeOp]
+) -> tuple[Term, list[tuple[str, Term]]]:
+    """What varies along the row, and the operations that then scale it."""
+
     def of_row(factor: Term) -> bool:
         return factor.axes.isdisjoint(product.depth)
 
@@ -52,24 +84,27 @@ def _factored(nest: Nest, product: Contraction, stages: Collection[ComputeOp]) -
             case _:
                 return False
 
-    def split(weight: Term) -> tuple[Term, list[tuple[str, Term]]]:
-        """What varies along the row, and the operations that then scale it."""
-        match weight:
-            case Apply(op="rounded", children=(inner,)):
-                return split(inner)
-            case Apply(op="div", children=(a, b)) if of_row(b) and _is_total(b, stages):
-                return scaled(a, "div", b)
-            case Apply(op="mul", children=(a, b)) if is_share(a) or is_share(b):
-                return scaled(a, "mul", b) if is_share(b) else scaled(b, "mul", a)
-            case _:
-                return weight, []
-
     def scaled(weight: Term, op: str, factor: Term) -> tuple[Term, list[tuple[str, Term]]]:
-        inner, scales = split(weight)
+        inner, scales = _split(weight, product, stages)
         return inner, [*scales, (op, factor)]
 
+    match weight:
+        case Apply(op="rounded", children=(inner,)):
+            return _split(inner, product, stages)
+        case Apply(op="div", children=(a, b)) if of_row(b) and _is_total(b, stages):
+            return scaled(a, "div", b)
+        case Apply(op="mul", children=(a, b)) if is_share(a) or is_share(b):
+            return scaled(a, "mul", b) if is_share(b) else scaled(b, "mul", a)
+        case _:
+            return weight, []
+
+
+def _factored(nest: Nest, product: Contraction, stages: Collection[ComputeOp]) -> Nest:
+    def of_row(factor: Term) -> bool:
+        return factor.axes.isdisjoint(product.depth)
+
     guard, row = _guard(product.row)
-    weight, scales = split(row)
+    weight, scales = _split(row, product, stages)
     if not scales or (guard and not (guard is Apply("isnan", (row,)) or of_row(guard))):
         return nest
     weight = without_nan(weight) if guard else weight
@@ -99,15 +134,20 @@ def _guard(weight: Term) -> tuple[Term | None, Term]:
 def _defined(node: Term, stages: Collection[ComputeOp]) -> Term:
     """A read of one of the stages, as the term that makes it."""
     owner = node.value.owner if isinstance(node, Read) else None
-    return owner.nest.body if isinstance(owner, ComputeOp) and owner in stages else node
+    if not (isinstance(owner, ComputeOp) and owner in stages):
+        return node
+    # Its own sum may not take the name of an axis that it is read at.
+    fresh = {axis: Axis(f"{axis.name}.inner", axis.extent) for axis in owner.nest.bound}
+    moved = owner.nest.coordinates(node.indices)
+    return Change({**moved, **fresh}, {a: (b,) for a, b in fresh.items()}).of_term(owner.nest.body)
 
 
 def _is_total(node: Term, stages: Collection[ComputeOp]) -> bool:
     match _defined(node, stages):
         case Apply(op="add", children=(Constant() as c, rest) | (rest, Constant() as c)):
             return 0 <= c.value < inf and _is_total(rest, stages)
-        case Reduce(kind="sum", body=Apply(op="exp")):
-            return True
+        case Reduce(kind="sum", body=body):
+            return isinstance(body := _defined(body, stages), Apply) and body.op == "exp"
         case _:
             return False
 

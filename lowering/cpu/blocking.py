@@ -27,10 +27,10 @@ from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.frame import CACHE_LINE
-from fusec.lowering.cpu.operands import windows
 from fusec.lowering.cpu.registers import RegisterTile, samples_for
 from fusec.lowering.cpu.streams import CYCLES_PER_BYTE
 from fusec.lowering.cpu.vectorize import TURN_CYCLES
+from fusec.lowering.cpu.windows import windows
 
 Sizing = dict[Axis, Index]
 
@@ -190,7 +190,9 @@ class Blocking:
         block = min(depth, typical(product(self.depth.values()), extent))
         is_patch = isinstance(schedule.row_operand, Patch)
         elements = self._patch_size(lengths, extent) if is_patch else rows * depth
-        step = self.registers.cycles(rows) + schedule.widens * WIDENING_CYCLES * self.registers.vectors
+        step = (
+            self.registers.cycles(rows) + schedule.widens * WIDENING_CYCLES * self.registers.vectors
+        )
         return TileCosts(
             step * -(-columns // schedule.lanes) * depth,
             self._supply(problem.row, schedule.row_operand, elements, is_patch or block == depth),

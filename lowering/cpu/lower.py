@@ -16,6 +16,7 @@ from fusec.lowering.cpu.bands import lower_bands
 from fusec.lowering.cpu.contraction import lower_contraction
 from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.loops import lower_loops
+from fusec.lowering.cpu.sliding import lower_sliding
 from fusec.lowering.cpu.sweeps import lower_sweep
 from fusec.lowering.cpu.tiles import Box, piece, whole
 from fusec.lowering.launches import Lowered, Lowering, entry_for
@@ -64,6 +65,8 @@ def _run_stages(frame: Frame) -> Index:
     for stage in frame.kernel.stages:
         if isinstance(schedule := stage.schedule, RegisterTiles):
             lower_contraction(frame, stage, schedule)
+        elif isinstance(schedule, Loops) and schedule.together > 1:
+            lower_sliding(frame, stage, schedule)
         elif isinstance(schedule, Loops) and schedule.band:
             lower_bands(frame, stage, schedule)
         else:

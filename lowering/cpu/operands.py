@@ -5,64 +5,16 @@ from math import isfinite
 from typing import NamedTuple
 
 from fusec.dialects import term
-from fusec.dialects.analysis import Contraction, by_stride, largest_read, offset, typical, volume
-from fusec.dialects.index import Axis, Index, at_most, flatten, interval, product, round_up, stride
+from fusec.dialects.analysis import Contraction, by_stride, largest_read, offset
+from fusec.dialects.index import Axis, Index, flatten, interval, product, round_up, stride
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.frame import Frame, row_pitch
 from fusec.lowering.cpu.maps import Map
 from fusec.lowering.cpu.tiles import Box, Span, capacity_of, place_in, points
+from fusec.lowering.cpu.windows import windows
 from fusec.lowering.evaluate import Evaluator, Places
 from fusec.lowering.points import Place, Point
-
-DEEPEST_PATCH = 16384
-"""A patch covers the whole depth, so that has to be bounded."""
-BORDER = 1.25
-"""Neighbouring tiles pack the same border."""
-
-
-class Window(NamedTuple):
-    """A row axis and a depth axis that an operand sees only as `kept + ratio * folded`."""
-
-    kept: Axis
-    folded: Axis
-    ratio: int
-
-
-def windows(problem: Contraction) -> list[Window]:
-    """Those that overlap, so that neighbouring rows read the same elements."""
-    nodes = term.walk(problem.row)
-    looks_up = any(isinstance(node, term.Lookup) for node in nodes)
-    if looks_up or not at_most(volume(problem.depth), DEEPEST_PATCH):
-        return []
-    indices = [index for node in nodes for index in node.indices]
-    steps = {a: [stride(index, a) for index in indices] for a in problem.down + problem.depth}
-    found: list[Window] = []
-    for position in problem.down:
-        for tap in problem.depth:
-            for kept, folded in ((position, tap), (tap, position)):
-                free = all({kept, folded}.isdisjoint(window[:2]) for window in found)
-                ratio = _ratio(steps[folded], steps[kept])
-                if free and ratio and abs(ratio) < typical(kept.extent):
-                    found.append(Window(kept, folded, ratio))
-    return found
-
-
-def overlap(found: list[Window]) -> float:
-    """Roughly the size of a patch, as a share of the matrix that it stands for."""
-    share = 1.0
-    for kept, folded, ratio in found:
-        share *= min(1, BORDER * (abs(ratio) / typical(kept.extent) + 1 / typical(folded.extent)))
-    return share
-
-
-def _ratio(multiples: list[Index | None], units: list[Index | None]) -> int | None:
-    pairs = [pair for pair in zip(multiples, units, strict=True) if pair != (0, 0)]
-    ratios = {
-        a // b if isinstance(a, int) and isinstance(b, int) and b and a % b == 0 else None
-        for a, b in pairs
-    }
-    return ratios.pop() if len(ratios) == 1 else None
 
 
 def offsets_of(operand: Term, places: Places) -> list[Index]:

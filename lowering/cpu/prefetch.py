@@ -6,7 +6,7 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
-from fusec.dialects.analysis import volume
+from fusec.dialects.analysis import typical, volume, work
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import Index, axes_of, stride, substitute
 from fusec.dialects.nest import ComputeOp, KernelOp, is_shared
@@ -19,16 +19,20 @@ from fusec.lowering.points import Place, Point
 
 DISTANCE = 4096
 """In bytes. The chip's own prefetcher stops at the end of each page."""
+BRIEF = 4
 
 
 def start_prefetching(kernel: KernelOp, lead: ComputeOp) -> None:
-    """Stages that go through rows as `lead` does share the work, so that memory is never idle."""
+    """Stages that go through rows as `lead` does share the work, so that memory is never idle.
+
+    One that is over in a moment could not wait for its share.
+    """
     for stage in kernel.stages:
         schedule = stage.schedule
         if isinstance(schedule, Loops) and _row(stage) == _row(lead):
+            lasts = BRIEF * typical(work(stage.nest)) > typical(work(lead.nest))
             in_vectors = schedule.lanes > 1 and schedule.stored == schedule.vector
-            in_vectors &= not schedule.band
-            stage.schedule = replace(schedule, prefetch=in_vectors)
+            stage.schedule = replace(schedule, prefetch=lasts and in_vectors and not schedule.band)
 
 
 def prefetch_ahead(frame: Frame, stage: ComputeOp, point: Point, box: Box) -> None:

@@ -87,11 +87,14 @@ def _blocking(schedule: RegisterTiles) -> type[Blocking]:
 
 
 def _granule(stage: ComputeOp, axis: Axis) -> int:
-    """Tiles start on whole vectors, and on whole panels."""
-    schedule = stage.schedule
-    if isinstance(schedule, Loops | RegisterTiles) and schedule.vector == axis.name:
-        return schedule.lanes
-    return schedule.lanes if isinstance(schedule, Loops) and schedule.turned == axis.name else 1
+    """Tiles start on whole vectors, panels and blocks of windows."""
+    match stage.schedule:
+        case Loops(vector=axis.name) | Loops(turned=axis.name) | RegisterTiles(vector=axis.name):
+            return stage.schedule.lanes
+        case Loops(slides=axis.name):
+            return stage.schedule.together
+        case _:
+            return 1
 
 
 def _per_point(amount: Index, kernel: KernelOp) -> Index:

@@ -28,9 +28,10 @@ from fusec.dialects.term import Axes, Change, Read, Slot, Sweep, Term
 from fusec.dtypes import DType
 from fusec.lowering.cpu.bands import band_height
 from fusec.lowering.cpu.frame import is_staged, offset_in
-from fusec.lowering.cpu.operands import overlap, windows
 from fusec.lowering.cpu.registers import RegisterTile, best_register_tile
+from fusec.lowering.cpu.sliding import with_sliding
 from fusec.lowering.cpu.tiles import Box, whole
+from fusec.lowering.cpu.windows import overlap, windows
 
 FOLD_CYCLES = 8
 MASKED_STORE_CYCLES = 6
@@ -168,7 +169,8 @@ class Vectorizer:
         _, schedule = min(options, key=_cycles)
         reduced = self._in_read_order(nest.reduced, reduction)
         nest = _ordered(nest, axes, reduced, schedule)
-        return nest, replace(schedule, band=band_height(nest, schedule, self.target))
+        sliding = with_sliding(nest, schedule, self.target, self.prefer)
+        return nest, sliding or replace(schedule, band=band_height(nest, schedule, self.target))
 
     def _store_stride(self, axis: Axis) -> Index | None:
         # A staged tensor is laid out along whichever shared axis is chosen.

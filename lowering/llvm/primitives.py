@@ -52,7 +52,13 @@ def _extreme(kind: str, a: Value, b: Value) -> Value:
         a, b = b, a
     # This is exactly maxps or minps, which passes on a NaN in its second operand only.
     result = where(a > b if kind == "max" else a < b, a, b)
-    return result if _is_number(a) else where(isnan(a), a, result)
+    if _is_number(a):
+        return result
+    if "avx512f" in a.chip.features or a.width == 1:
+        return where(isnan(a), a, result)
+    # A lane of ones is a NaN, and setting bits is quicker than blending.
+    bits = result.bits()
+    return (bits | isnan(a).convert("sext", bits.dtype)).view(a.dtype)
 
 
 def _is_number(x: Value) -> bool:

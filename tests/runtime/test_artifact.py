@@ -50,6 +50,8 @@ def test_a_file_of_version_1_still_opens_and_runs():
     y, picked = executable(x, np.array([2, 0, 1]))
     assert_array_equal(y, x * np.arange(4) + 1)
     assert_array_equal(picked, [20, 0, 10])
+    with pytest.raises(FusecError, match="take"):
+        executable(x, np.array([2, 0, 3]))
 
 
 def test_a_file_of_version_2_still_opens_and_runs():
@@ -59,8 +61,6 @@ def test_a_file_of_version_2_still_opens_and_runs():
         pytest.skip(obstacle)
     a, b = (np.arange(rows * 64, dtype=np.float32).reshape(rows, 64) % 7 for rows in (900, 24))
     assert_array_equal(fusec.load(path)(a, b), a @ b.T)
-    with pytest.raises(FusecError, match="take"):
-        executable(x, np.array([2, 0, 3]))
 
 
 def test_a_plan_survives_whole(path):

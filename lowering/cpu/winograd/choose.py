@@ -20,10 +20,10 @@ from fusec.dtypes import Array, DType
 from fusec.lowering.cpu import blocking
 from fusec.lowering.cpu.blocking import Supply
 from fusec.lowering.cpu.contraction import scheduled_contraction
-from fusec.lowering.cpu.operands import windows
 from fusec.lowering.cpu.registers import RegisterTile, best_register_tile, samples_for
 from fusec.lowering.cpu.tiles import whole
 from fusec.lowering.cpu.vectorize import Vectorizer, orientations_of
+from fusec.lowering.cpu.windows import windows
 from fusec.lowering.cpu.winograd.problem import Convolution
 from fusec.lowering.weights import erase_unused_weights, gather, insert_weight
 

@@ -13,8 +13,8 @@ from fusec.dialects.index import Axis, Shape
 from fusec.dialects.target import Target
 from fusec.dialects.term import Read
 from fusec.dtypes import DType
-from fusec.lowering.cpu.operands import windows
 from fusec.lowering.cpu.registers import RegisterTile
+from fusec.lowering.cpu.windows import windows
 from fusec.lowering.cpu.winograd.transforms import PAIRS, Transform
 from fusec.lowering.weights import can_pack
 

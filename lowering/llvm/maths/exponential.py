@@ -6,31 +6,37 @@ from fusec.dtypes import DType
 from fusec.lowering.llvm.maths import avx512
 from fusec.lowering.llvm.maths.coefficients import ERF, ERF_PIECES, EXP, EXPM1, TANH
 from fusec.lowering.llvm.maths.floats import FORMATS, LN2_PARTS, polynomial
-from fusec.lowering.llvm.primitives import clamp, copysign, fma, minimum, not_below, where
+from fusec.lowering.llvm.primitives import clamp, copysign, fma, maximum, minimum, not_below, where
 from fusec.lowering.llvm.writer import Value
 
 _LN2 = math.log(2)
 
 
 def exp(x: Value, tail: Value | None = None) -> Value:
-    """e^(x + tail) = 2^n e^r, where the tail is far below 1."""
+    """e^(x + tail) = 2^n e^r, where the tail is far below 1.
+
+    A result that rounds to 0, as a masked attention score's does, is never worked out: an underflow
+    costs some chips a hundred cycles.
+    """
     fraction_bits, bias = FORMATS[x.dtype]
-    # A result that rounds to 0, as a masked attention score's does, is never worked out: an
-    # underflow costs some chips a hundred cycles.
-    counts = not_below(x, -(bias + fraction_bits + 0.01) * _LN2)
-    x = minimum(x, (bias + 2) * _LN2)
+    lift = fraction_bits + 1
+    bounded = minimum(x, (bias + 2) * _LN2)
     if not avx512.serves(x):
-        x = where(counts, x, -2 * bias * _LN2)  # Both factors of 2^n are then 0.
-    n, biased = _nearest_multiple(x, _LN2, 2 * bias)
-    r = _minus_logs_of_two(x, n)
+        bounded = maximum(bounded, -(bias + lift) * _LN2)
+    n, biased = _nearest_multiple(bounded, _LN2, bias + lift)
+    r = _minus_logs_of_two(bounded, n)
     if tail is not None:
         r = r + tail
     if avx512.serves(x):
-        return avx512.times_power_of_two(fma(polynomial(r, EXP), r, 1), n, counts)
-    # 2^n may be out of range itself, so it comes as two factors. The second rounds subnormals.
-    half = (biased >> 1) << fraction_bits
-    first, second = half.view(x.dtype), ((biased << fraction_bits) - half).view(x.dtype)
-    return fma(polynomial(r, EXP), r * first, first) * second
+        counts = not_below(x, -(bias + fraction_bits + 0.01) * _LN2)
+        return avx512.times_power_of_two(polynomial(r, {x.dtype: (1, *EXP[x.dtype])}), n, counts)
+    # Lifted, the scale is a normal number for every subnormal result, and 0 at the lower bound.
+    lowered = polynomial(r, {x.dtype: [each * 2.0**-lift for each in (1, *EXP[x.dtype])]})
+    exponent = biased << fraction_bits
+    scale = minimum(exponent, 2 * bias << fraction_bits)
+    # What the scale cannot hold goes to the other factor. That could spoil a NaN, which `r` keeps.
+    raised = lowered.bits() + (exponent - scale)
+    return fma(raised.view(x.dtype), scale.view(x.dtype), r - r)
 
 
 def expm1(x: Value) -> Value:
