@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from typing import NamedTuple
 
 from fusec.dialects import term
@@ -26,7 +25,7 @@ from fusec.dialects.schedule import Loops, Patch, RegisterTiles, Schedule, Winog
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.contraction import scheduled_contraction
-from fusec.lowering.cpu.frame import CACHE_LINE
+from fusec.lowering.cpu.frame import CACHE_LINE, steady_axes
 from fusec.lowering.cpu.registers import RegisterTile, samples_for
 from fusec.lowering.cpu.streams import CYCLES_PER_BYTE
 from fusec.lowering.cpu.vectorize import TURN_CYCLES
@@ -91,6 +90,18 @@ class TileCosts(NamedTuple):
     """The bytes that it would keep in L2."""
 
 
+class Company(NamedTuple):
+    """What the other stages of a contraction's kernel ask of it."""
+
+    alone: bool
+    staged_bytes: Index
+    """For each point of the shared axes."""
+    column_bytes: Index
+    """What other contractions read again in every task."""
+    tile: Sizing
+    """The sizes that are already decided."""
+
+
 class Blocking:
     """The cache blocks of one contraction."""
 
@@ -128,17 +139,23 @@ class Blocking:
         granules = {**granules, **{a: math.lcm(rows, granules.get(a, 1)) for a in down[-1:]}}
         return [fill(down, n * rows, granules) for n in (48, 32, 24, 16, 12, 8, 6, 4, 2)]
 
-    def best(self, granules: Mapping[Axis, int], staged_bytes: Index, alone: bool) -> Sizing:
-        """In the order of the tasks. A stage that is `alone` may go down the rows first."""
+    @property
+    def column_bytes(self) -> Index:
+        """Of one matrix."""
+        return volume((self.problem.across, *self.problem.depth)) * self.element
+
+    def best(self, granules: Mapping[Axis, int], company: Company) -> Sizing:
+        """In the order of the tasks. A stage that is alone may go down the rows first."""
         problem, across, lanes = self.problem, self.problem.across, self.schedule.lanes
         panel = {across: math.lcm(lanes, granules.get(across, 1))}
         widths = [fill((across,), n * lanes, panel) for n in (32, 24, 16, 12, 8, 6, 4, 2, 1)]
         pairs = [(rows, columns) for rows in self._row_options(granules) for columns in widths]
-        pairs += [(columns, rows) for rows, columns in pairs] if alone else []
+        pairs += [(columns, rows) for rows, columns in pairs] if company.alone else []
         options = (dict.fromkeys(problem.batch, 1) | outer | inner for outer, inner in pairs)
+        options = (sizes | company.tile for sizes in options)
         distinct = list({tuple(sizes.items()): sizes for sizes in options}.values())
         costs = [
-            [self._cycles(sizes, staged_bytes, extent) for sizes in distinct]
+            [self._cycles(sizes, company, extent) for sizes in distinct]
             for extent in samples_for(*problem.reduction.axes, *problem.depth)
         ]
         regrets = [sum(each[n] / min(each) for each in costs) for n in range(len(distinct))]
@@ -150,7 +167,7 @@ class Blocking:
         numbers = range(len(distinct))
         return distinct[self.prefer.pick(numbers, regrets.__getitem__, tile=height, columns=width)]
 
-    def _cycles(self, sizes: Sizing, staged_bytes: Index, extent: int) -> float:
+    def _cycles(self, sizes: Sizing, company: Company, extent: int) -> float:
         """Until the last thread is done."""
         problem, target, axes = self.problem, self.target, tuple(sizes)
         extents = {axis: typical(axis.extent, extent) for axis in axes}
@@ -158,7 +175,8 @@ class Blocking:
         counts = {axis: -(-extents[axis] // lengths[axis]) for axis in axes}
         costs = self._tile_costs(lengths, extent)
         staged = math.prod(lengths[axis] for axis in axes if is_shared(axis))
-        resident = costs.resident + typical(staged_bytes, extent) * staged
+        resident = costs.resident + typical(company.staged_bytes, extent) * staged
+        resident += min(typical(company.column_bytes, extent), target.l2_bytes / 4)
         overflow = max(0.0, resident / target.l2_bytes - 0.75)
         multiplying = costs.multiplying * (1 + min(overflow, 2) / 8) + TASK_CYCLES
 
@@ -168,8 +186,8 @@ class Blocking:
         tiles = turns * in_task
         cycles = multiplying * in_task * max(1, turns * filled)
         for operand, supply in (problem.row, costs.rows), (problem.column, costs.columns):
-            alike = takewhile(lambda axis, used=operand.axes: axis not in used, reversed(axes))
-            changes = -(-tiles // math.prod(counts[axis] for axis in alike))
+            steady = steady_axes(sizes, operand.axes)
+            changes = -(-tiles // math.prod(counts[axis] for axis in steady))
             parts = math.prod(
                 counts[a] for a in axes if a in operand.axes and a not in problem.batch
             )

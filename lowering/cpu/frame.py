@@ -1,6 +1,6 @@
 """What the stages of one task share: its tile, its buffers and its scratch memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import takewhile
 
 from xdsl.ir import SSAValue
@@ -8,8 +8,10 @@ from xdsl.ir import SSAValue
 from fusec.dialects import term
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import (
+    Axis,
     Index,
     Shape,
+    at_most,
     axes_of,
     ceil_div,
     flatten,
@@ -74,6 +76,11 @@ def offset_in(value: SSAValue, indices: Shape, tile: Box) -> Index:
     return tensor_of(value).offset(indices)
 
 
+def steady_axes(sizes: Mapping[Axis, Index], used: Container[Axis]) -> Iterator[Axis]:
+    """The innermost axes along which tiles of these sizes keep their part of those `used`."""
+    return takewhile(lambda a: a not in used or at_most(a.extent, sizes[a]), reversed(list(sizes)))
+
+
 class Frame:
     def __init__(
         self, builder: Builder, kernel: KernelOp, tile: Box, buffers: Mapping[SSAValue, SSAValue]
@@ -102,9 +109,8 @@ class Frame:
         """
         builder, stages = self.builder, self.kernel.stages
         assert self.kernel.tile is not None
-        sizes = reversed(list(zip(self.tile, self.kernel.tile.data, strict=True)))
-        alike = takewhile(lambda pair: pair[0] not in box, sizes)
-        run = product(ceil_div(axis.extent, size) for axis, size in alike)
+        sizes = dict(zip(self.tile, self.kernel.tile.data, strict=True))
+        run = product(ceil_div(axis.extent, sizes[axis]) for axis in steady_axes(sizes, box))
         entire = {**whole(tuple(box)), **self.tile}
         in_one_go = all(span == entire[axis] for axis, span in box.items())
         if run == 1 or not in_one_go or any(r.value.owner in stages for r in term.reads(operand)):

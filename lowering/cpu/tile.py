@@ -27,7 +27,7 @@ from fusec.dialects.schedule import Loops, RegisterTiles, Winograd
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes
 from fusec.lowering.cpu.bands import band_width
-from fusec.lowering.cpu.blocking import Blocking, Sizing, fill
+from fusec.lowering.cpu.blocking import Blocking, Company, Sizing, fill
 from fusec.lowering.cpu.frame import is_staged
 from fusec.lowering.cpu.prefetch import start_prefetching
 from fusec.lowering.cpu.winograd.blocking import WinogradBlocking
@@ -62,8 +62,14 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
     granules = {axis: math.lcm(*(_granule(stage, axis) for stage in stages)) for axis in shared}
     for blocking in contractions.values():
         granules |= {a: math.lcm(granules[a], n) for a, n in blocking.block.items() if a in shared}
+
+    def blocks_of(stage: ComputeOp, tile: Sizing) -> Sizing:
+        others = total(each.column_bytes for op, each in contractions.items() if op is not stage)
+        company = Company(len(stages) == 1, _bytes_per_point(kernel, True), others, tile)
+        return contractions[stage].best(granules, company)
+
     if contractions:
-        sizes = contractions[lead].best(granules, _bytes_per_point(kernel, True), len(stages) == 1)
+        sizes = blocks_of(lead, {})
         shared = tuple(filter(is_shared, sizes))
         batch = tuple(axis for axis in contractions[lead].problem.batch if is_shared(axis))
         tile_work = typical(_work_per_point(kernel) * product(sizes[a] for a in shared))
@@ -76,8 +82,8 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
                 start_prefetching(kernel, lead)
     kernel.axes, kernel.tile = AxesAttr(shared), Sizes(tuple(sizes[axis] for axis in shared))
     for stage, blocking in contractions.items():
-        own = sizes if stage is lead else blocking.best(granules, 0, alone=False)
-        blocks = {**own, **{axis: sizes[axis] for axis in shared}, **blocking.depth}
+        own = sizes if stage is lead else blocks_of(stage, {axis: sizes[axis] for axis in shared})
+        blocks = own | blocking.depth
         tile = tuple(blocks[axis] for axis in stage.nest.axes + stage.nest.reduced)
         stage.schedule = replace(blocking.fitted(blocks), tile=tile)
 

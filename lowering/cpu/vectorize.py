@@ -43,6 +43,7 @@ FAR = 1024
 """Stands for any stride that takes each lane to another row."""
 NEAR_ROWS_BYTES = 512
 """Rows of a matrix this close together stream through the cache as well as packed ones."""
+ROWS_TO_REPAY_PACKING = 48
 
 _Strides = Callable[[Axis], Index | None]
 _Offsets = Callable[[Term], Index | None]
@@ -238,7 +239,12 @@ class Vectorizer:
     ) -> tuple[float, Schedule]:
         column, across, position = problem.column, problem.across, self._offset(problem.column)
         whole_vectors = across.extent % lanes == 0 and stride(position or 0, across) == 1
-        if whole_vectors and _is_dense(position, depth, NEAR_ROWS_BYTES, column.dtype):
+        # A panel with gaps crowds into a few sets of L1, which costs each register tile again.
+        spacing = self.target.l1_bytes // typical(volume(depth))
+        few = typical(volume(problem.down)) < ROWS_TO_REPAY_PACKING
+        near = NEAR_ROWS_BYTES if few else min(NEAR_ROWS_BYTES, spacing)
+        near = max(near, lanes * column.dtype.bytes)
+        if whole_vectors and _is_dense(position, depth, near, column.dtype):
             return 0, Direct()
         packing = Loops(across.name, lanes, lanes)
         if is_constant(column):
