@@ -57,7 +57,7 @@ def write_imported(row: OnnxModel, inputs: Arrays, files: RowFiles) -> list[Any]
                 extent.dim_value = row.fixed[extent.dim_param]
     del model.graph.value_info[:]  # These still have the names.
     onnx.save(model, files.onnx)
-    return run_unoptimised(files.onnx, inputs) if row.unquantised else run_in_torch(row, inputs)
+    return run_by_definition(files.onnx, inputs) if row.unquantised else run_in_torch(row, inputs)
 
 
 def run_in_torch(row: Row, inputs: Arrays) -> list[Any]:
@@ -68,10 +68,11 @@ def run_in_torch(row: Row, inputs: Arrays) -> list[Any]:
         return [output.numpy() for output in forward(*map(torch.from_numpy, inputs.values()))]
 
 
-def run_unoptimised(path: Path, inputs: Arrays) -> list[Any]:
-    """PyTorch does not have the quantised model, so its operators define the right answer."""
-    import onnxruntime
+def run_by_definition(path: Path, inputs: Arrays) -> list[Any]:
+    """PyTorch does not have the quantised model, so ONNX's own evaluator gives the right answer."""
+    import onnx
+    from onnx.reference import ReferenceEvaluator
 
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(path, options).run(None, inputs)
+    # It has no `DequantizeLinear` of an older opset.
+    model = onnx.version_converter.convert_version(onnx.load(path), 21)
+    return list(ReferenceEvaluator(model).run(None, inputs))

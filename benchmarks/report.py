@@ -76,7 +76,7 @@ def quantised_note(result: Result) -> str:
     return (
         f"{result.name} is {result.lead_over(UNQUANTISED):.2f} times as fast as fusec on the f32 "
         f"file, which took {format_time(result.entries[UNQUANTISED])}\nin the same rounds. Its "
-        "error is against ONNX Runtime with no optimisations, and it is in no mean."
+        "error is against ONNX's reference evaluator, and it is in no mean."
     )
 
 

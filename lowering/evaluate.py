@@ -27,7 +27,16 @@ _ORDERINGS: dict[str, Callable[[Index, Index], Index]] = {
     "le": lambda a, b: b - a,
     "lt": lambda a, b: b - a - 1,
 }
-"""A comparison of indices is a condition like a guard's, and gets its narrow lanes."""
+
+
+def margin_of(condition: Term) -> Index | None:
+    """For a comparison of indices: what is zero or more where it holds, as in a guard."""
+    match condition:
+        case term.Apply(children=(term.Position() as a, term.Position() as b)):
+            ordering = _ORDERINGS.get(condition.op)
+            return ordering and ordering(a.indices[0], b.indices[0])
+        case _:
+            return None
 
 
 @dataclass(frozen=True)
@@ -61,10 +70,7 @@ class Evaluator:
                 return builder.constant(node.value, node.dtype)
             case term.Position():
                 return builder.cast(builder.index(self.point.resolve(node.indices[0])), DType.I64)
-            case term.Apply(children=(term.Position() as a, term.Position() as b)) if (
-                node.op in _ORDERINGS
-            ):
-                margin = _ORDERINGS[node.op](a.indices[0], b.indices[0])
+            case term.Apply() if (margin := margin_of(node)) is not None:
                 return self.point.holds(self.point.resolve(margin))
             case term.Apply():
                 return builder.apply(node.op, *map(self.value, node.children))

@@ -23,6 +23,7 @@ from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Winogra
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import CACHE_LINE, Frame, is_staged, row_pitch
 from fusec.lowering.cpu.maps import epilogue_of
+from fusec.lowering.cpu.masks import largest_in, where_needed
 from fusec.lowering.cpu.operands import Packer
 from fusec.lowering.cpu.panels import Ahead, Block, Piece
 from fusec.lowering.cpu.tiles import (
@@ -118,12 +119,24 @@ class _Tile:
         remaining = total(axis.extent - box[axis].start - box[axis].length for axis in depth)
         for part in block.pieces():
             ahead = self._next_panel(block, part.panel, remaining)
-            block.multiply(part, partial(self._sums_of, part), ahead, resumes=before - 1)
+            multiply = partial(
+                block.multiply, part, partial(self._sums_of, part), ahead, before - 1
+            )
+            self.builder.choose(self._use_of(part), multiply)
             if self.is_eager and remaining == 0:
                 self._finish_rows(part)
             elif self.is_eager:
                 is_last = self.builder.holds(-remaining)
                 self.builder.branch(is_last, partial(self._finish_rows, part), tuple)
+
+    def _use_of(self, part: Piece) -> Index:
+        """Less than zero if a mask, such as causal attention's, hides all of a register tile."""
+        if len(self.problem.down) != 1 or self.schedule.widens:  # The first tile has to widen.
+            return 0
+        (down,) = self.problem.down
+        rows = part.rows._replace(start=self.box[down].start + part.rows.start)
+        spans = {down: rows, self.problem.across: part.columns}
+        return self.batch.resolve(largest_in(spans, where_needed(self.stage.nest)))
 
     def _sums_of(self, part: Piece, row: Index) -> Place:
         across = self.problem.across

@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, by_stride, largest_read, offset
-from fusec.dialects.index import Axis, Index, flatten, interval, product, round_up, stride
+from fusec.dialects.index import Axis, Index, at_most, flatten, interval, product, round_up, stride
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Axes, Term
-from fusec.lowering.cpu.frame import Frame, row_pitch
+from fusec.lowering.cpu.frame import CACHE_LINE, Frame, row_pitch
 from fusec.lowering.cpu.maps import Map
 from fusec.lowering.cpu.tiles import Box, Span, capacity_of, place_in, points
 from fusec.lowering.cpu.windows import windows
 from fusec.lowering.evaluate import Evaluator, Places
 from fusec.lowering.points import Place, Point
+
+FOLLOWED_BYTES = 512
+ROWS_AHEAD = 16
 
 
 def offsets_of(operand: Term, places: Places) -> list[Index]:
@@ -94,12 +97,25 @@ class Packer(NamedTuple):
         row_by_row = all(stride(each, across) in (0, 1) for each in offsets)
         axes = (*problem.depth, across) if row_by_row else (across, *problem.depth)
         for point in points(self.batch, block, axes, loops):
+            if row_by_row:
+                self._prefetch_below(point, operand)
             evaluator = Evaluator(point, self.frame.place)
             value = evaluator.value(operand)
             if point.mask:
                 value = builder.apply("where", point.mask, value, evaluator.value(zero))
             Point(builder, point.axes, point.width).store(value, place)
         return {operand: place}.get
+
+    def _prefetch_below(self, point: Point, operand: Term) -> None:
+        """No prefetcher of the chip follows a strip whose rows are a page or so apart."""
+        builder = self.frame.builder
+        for read in term.reads(operand):
+            place = self.frame.place(read)
+            step = stride(place.offset, self.problem.depth[-1]) if place else None
+            if place and step and not at_most(step * read.dtype.bytes, FOLLOWED_BYTES):
+                ahead = point.first_lane(place.offset) + ROWS_AHEAD * step
+                for lane in range(0, point.width, CACHE_LINE // read.dtype.bytes):
+                    builder.prefetch(place.buffer, builder.index(ahead + lane))
 
     def _pack(self, operand: Term, place: Place, box: Box, axes: Axes, loops: Loops) -> Places:
         Map(self.frame, operand, self.frame.place, place, loops).run(self.batch, box, axes)

@@ -81,7 +81,7 @@ class Block:
 
     def multiply(
         self, part: Piece, sums: Callable[[Index], Place], ahead: Ahead | None, resumes: Index = -1
-    ) -> None:
+    ) -> Values:
         """Store each row's sums, or add them to those in memory if `resumes` is zero or more."""
         builder, tall, short = self.builder, self.schedule.rows, self.schedule.short_rows
 
@@ -99,6 +99,7 @@ class Block:
         else:
             is_short = builder.holds(short - part.rows.length)
             builder.branch(is_short, lambda: tile(short), lambda: tile(tall))
+        return ()
 
     def _register_tile(
         self,
