@@ -87,7 +87,10 @@ def _choose(stage: ComputeOp, kernel: KernelOp, target: Target) -> None:
         return matrices * total + size * around + blocking.NEGLIGIBLE_CYCLES
 
     candidates = [None, *(each for each in options if each.contraction is problem)]
-    costs = [{x: cycles(x, extent) for x in candidates} for extent in samples_for(*nest.axes)]
+    # A batch may well be one, but hardly the side of a picture.
+    sides = samples_for(*(each.position for each in options[0].filters))
+    samples = sides[1:] or samples_for(*nest.axes)
+    costs = [{x: cycles(x, extent) for x in candidates} for extent in samples]
 
     def regret(option: Convolution | None) -> float:
         return sum(each[option] / min(each.values()) for each in costs)

@@ -109,6 +109,25 @@ CASES = [
     ),
     attention("attention", "attention(q, k, v)", kernels=1),
     attention("attention_causal", "attention(q, k, v, causal=true)", kernels=1),
+    Case(
+        "products_under_masks_of_positions",
+        """graph g(a: f32[2, m, k], b: f32[2, k, n]) {
+          i, j = arange(m)[:, None], arange(n)
+          twice = (a + 1) @ b
+          return (where(i >= j, a @ b, 0), where(i + 20 < 2 * j, 7, -a @ b) + 1,
+                  where(i > j, twice, 0) + twice, where(i % 8 > j % 5, a @ -b, 0))
+        }""",
+        EXACT,
+        inputs=WHOLE,
+        runs=MATRICES,
+    ),
+    Case(
+        "attention_keeps_its_keys_packed",
+        """graph g(q: f32[3, 200, 32], k: f32[3, 300, 32], v: f32[3, 300, 48]) {
+          return attention(q, k, v, causal=true)
+        }""",
+        kernels=1,
+    ),
     attention(
         "attention_masked",
         "attention(q, k, v, mask=keep[:, None, None, :])",

@@ -51,7 +51,7 @@ CASES = [
         runs=sizes(h=[3, 20, 7], w=[3, 33, 50]),
     ),
     conv("winograd_5x5", "1, 48, 19, 17", (64, 48, 5, 5), "padding=2", [{}]),
-    conv("winograd_1d_grouped", "2, 256, 150", (128, 128, 3), "padding=1, groups=2", [{}]),
+    conv("winograd_1d_grouped", "2, 384, 250", (384, 192, 3), "padding=1, groups=2", [{}]),
     Case(
         "winograd_keeps_nan_and_infinity_in_place",
         """graph g(x: f32[2, 64, 14, 30]) {

@@ -1,8 +1,8 @@
 // RUN: fusec-opt %s -p vectorize,tile --arch x86-64-v3 --threads 2 --split-input-file | filecheck %s
 
 func.func @products(%x: !graph.tensor<f32[512, 1024]>, %w: !graph.tensor<f32[1024, 384]>) {
-  // CHECK: %usual = {{.*}} tile [66, 32]
-  // CHECK: vector = r1, lanes = 16, rows = 6, {{.*}} tile = [66, 32, 1024]
+  // CHECK: %usual = {{.*}} tile [64, 24]
+  // CHECK: vector = r1, lanes = 16, rows = 6, {{.*}} tile = [24, 64, 1024]
   %usual = nest.kernel [r0 < 512, r1 < 384] {
     %p = nest.compute [r0 < 512, r1 < 384] over [k0 < 1024] { sum[k0](mul(%x[r0, k0], %w[k0, r1])) } : f32[512, 384]
     nest.yield(%p)
@@ -24,7 +24,7 @@ func.func @products(%x: !graph.tensor<f32[512, 1024]>, %w: !graph.tensor<f32[102
   }
 
   // CHECK: %blocks =
-  // CHECK: tile = [{{[0-9]+}}, 64, 512]
+  // CHECK: tile = [{{[0-9]+}}, 32, 512]
   %blocks = nest.kernel [r0 < 512, r1 < 384] prefer [columns = 1, depth = 1] {
     %p = nest.compute [r0 < 512, r1 < 384] over [k0 < 1024] { sum[k0](mul(%x[r0, k0], %w[k0, r1])) } : f32[512, 384]
     nest.yield(%p)
@@ -38,7 +38,7 @@ func.func @products(%x: !graph.tensor<f32[512, 1024]>, %w: !graph.tensor<f32[102
   }
 
   // A rank past the last is the cost model's choice.
-  // CHECK: %past = {{.*}} tile [66, 32]
+  // CHECK: %past = {{.*}} tile [64, 24]
   // CHECK: vector = r1, lanes = 16, rows = 6,
   %past = nest.kernel [r0 < 512, r1 < 384] prefer [registers = 9] {
     %p = nest.compute [r0 < 512, r1 < 384] over [k0 < 1024] { sum[k0](mul(%x[r0, k0], %w[k0, r1])) } : f32[512, 384]

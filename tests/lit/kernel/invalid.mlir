@@ -157,3 +157,11 @@ func.func @f(%a: vector<4xi32>) {
   %r = kernel.dot(%a, %a, %a) {factors = ["u8", "i16"]} : vector<4xi32>
   func.return
 }
+
+// -----
+
+// CHECK: {{^}}the side is a power of two
+func.func @f(%x: !kernel.buffer<f32>, %n: i64) {
+  kernel.transpose(%x, %n, %n, %x, %n, %n) {side = 6}
+  func.return
+}

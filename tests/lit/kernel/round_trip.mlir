@@ -55,6 +55,15 @@ func.func @rows(%x: !kernel.buffer<f32>, %places: !kernel.buffer<i64>, %y: !kern
   func.return
 }
 
+// CHECK: func.func @turn(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32>, %n: i64) {
+// CHECK-NEXT: %before = kernel.previous() : i64
+// CHECK-NEXT: kernel.transpose(%x, %before, %n, %y, %before, %n) {side = 8}
+func.func @turn(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32>, %n: i64) {
+  %before = kernel.previous() : i64
+  kernel.transpose(%x, %before, %n, %y, %before, %n) {side = 8}
+  func.return
+}
+
 // CHECK: func.func @model(%x: !graph.tensor<f32[n]>) -> !graph.tensor<f32[n]> {
 // CHECK-NEXT: %first = kernel.alloc() : f32[n]
 // CHECK-NEXT: %second = kernel.alloc(%first) : f32[n]
