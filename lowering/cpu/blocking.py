@@ -24,11 +24,11 @@ from fusec.dialects.preferences import Preferences
 from fusec.dialects.schedule import Loops, Patch, RegisterTiles, Schedule, Winograd
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
+from fusec.lowering.cpu.choose_loops import TURN_CYCLES
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.frame import CACHE_LINE, steady_axes
 from fusec.lowering.cpu.registers import RegisterTile, samples_for
 from fusec.lowering.cpu.streams import CYCLES_PER_BYTE
-from fusec.lowering.cpu.vectorize import TURN_CYCLES
 from fusec.lowering.cpu.windows import windows
 
 Sizing = dict[Axis, Index]

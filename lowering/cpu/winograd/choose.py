@@ -19,10 +19,10 @@ from fusec.dialects.term import Change, Read
 from fusec.dtypes import Array, DType
 from fusec.lowering.cpu import blocking
 from fusec.lowering.cpu.blocking import Supply
+from fusec.lowering.cpu.choose_contraction import ContractionChooser, orientations_of
 from fusec.lowering.cpu.contraction import scheduled_contraction
 from fusec.lowering.cpu.registers import RegisterTile, best_register_tile, samples_for
 from fusec.lowering.cpu.tiles import whole
-from fusec.lowering.cpu.vectorize import Vectorizer, orientations_of
 from fusec.lowering.cpu.windows import windows
 from fusec.lowering.cpu.winograd.problem import Convolution
 from fusec.lowering.weights import erase_unused_weights, gather, insert_weight
@@ -61,12 +61,12 @@ def _choose(stage: ComputeOp, kernel: KernelOp, target: Target) -> None:
     options = [option for problem in problems for option in Convolution.options(problem)]
     if not options:
         return
-    vectorizer = Vectorizer(stage, whole(kernel.axes.data), target, kernel.prefer)
-    directly = min(vectorizer.contraction(each)[0] for each in problems) / typical(nest.size)
+    chooser = ContractionChooser(stage, whole(kernel.axes.data), target, kernel.prefer)
+    directly = min(chooser.contraction(each)[0] for each in problems) / typical(nest.size)
     problem, channel = options[0].contraction, options[0].channel
-    packing, loops = vectorizer.patch(problem, channel)
+    packing, loops = chooser.patch(problem, channel)
     around = packing * typical(volume(problem.depth)) / typical(problem.across.extent)
-    around += vectorizer.epilogue(problem, problem.down)[0]
+    around += chooser.epilogue(problem, problem.down)[0]
 
     def registers(option: Convolution) -> RegisterTile:
         blocks = product(ceil_div(axis.extent, size) for axis, size in option.block.items())
@@ -96,7 +96,7 @@ def _choose(stage: ComputeOp, kernel: KernelOp, target: Target) -> None:
         return sum(each[option] / min(each.values()) for each in costs)
 
     if best := kernel.prefer.pick(candidates, regret, winograd=lambda x: x and x.points):
-        _, stage.nest, schedule = vectorizer.contraction(problem, registers(best))
+        _, stage.nest, schedule = chooser.contraction(problem, registers(best))
         # The loops have a new order, and the windows with them.
         ordered = windows(scheduled_contraction(stage, schedule))
         outputs = tuple(best.block[window.kept] for window in ordered)
