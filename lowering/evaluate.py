@@ -98,7 +98,7 @@ class Evaluator:
     def _guarded(self, node: term.Guard) -> SSAValue:
         """A condition that all lanes share is a branch, and any other a mask."""
         point, builder = self.point, self.point.builder
-        conditions = [each for each in map(point.resolve, node.indices) if not nonnegative(each)]
+        conditions = [each for each in map(point.condition, node.indices) if not nonnegative(each)]
         if any(at_most(each, -1) for each in conditions):
             return self.value(node.otherwise)
         width = self.width_of(node)

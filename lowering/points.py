@@ -59,6 +59,15 @@ class Point:
     def resolve(self, expression: Index) -> Index:
         return substitute(expression, self.axes)
 
+    def condition(self, margin: Index) -> Index:
+        """Resolved, and the same in all lanes if it can change its sign only between vectors."""
+        margin = self.resolve(margin)
+        if self.builder.varying(margin) and not self.builder.varying(
+            coarse := margin // self.width
+        ):
+            return coarse
+        return margin
+
     def first_lane(self, expression: Index) -> Index:
         return substitute(self.resolve(expression), {self.builder.lane(self.width): 0})
 

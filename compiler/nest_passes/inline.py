@@ -16,7 +16,7 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, cost, typical, volume
 from fusec.dialects.attributes import Size, tensor_of
 from fusec.dialects.base import merge_locations
-from fusec.dialects.index import Axis, divisions, total
+from fusec.dialects.index import Axis, axes_of, divisions, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import MOST_GPU_BUFFERS, Target
@@ -55,6 +55,8 @@ class _Context:
     conditional: bool = False
     looped: bool = False
     contracted: bool = False
+    in_windows: bool = False
+    """Whether a contraction reads its input in windows that overlap."""
 
     def evaluations(self, read: Read, target: Target) -> int:
         visits, size = typical(volume(self.loops)), typical(read.tensor.size)
@@ -91,6 +93,16 @@ def _is_view(op: ComputeOp) -> bool:
     return not any(
         isinstance(node, term.Apply | term.Cast | Reduce | Sweep | Lookup) for node in op.nest.nodes
     )
+
+
+def _is_window(read: Read) -> bool:
+    return typical(volume(read.axes)) > typical(read.tensor.size)
+
+
+def _is_affine(op: ComputeOp) -> bool:
+    indices = (index for node in op.nest.nodes for index in node.indices)
+    looks_up = any(isinstance(node, Lookup) for node in op.nest.nodes)
+    return not looks_up and all(stride(i, a) is not None for i in indices for a in axes_of(i))
 
 
 def _only_widens(op: ComputeOp) -> bool:
@@ -162,6 +174,10 @@ class _Inliner:
             self._record(op.nest.body, _Context(root, op.nest.axes), op)
 
     def _pays(self, op: ComputeOp, uses: _Uses) -> bool:
+        in_windows = any(context.in_windows for _, context in uses)
+        if in_windows and not self.target.is_gpu and not _is_affine(op):
+            # The overlap would be lost from sight, and each element packed once for every tap.
+            return False
         if _is_view(op) or self._is_pattern(op):
             return True
         if op.result in self.outputs or isinstance(op.nest.body, Sweep):
@@ -223,7 +239,10 @@ class _Inliner:
             elif isinstance(node, Reduce):
                 contracted = Contraction.match(op.nest) is not None
                 loops = context.loops + node.binds
-                context = replace(context, loops=loops, looped=True, contracted=contracted)
+                in_windows = contracted and any(map(_is_window, term.reads(node)))
+                context = replace(
+                    context, loops=loops, looped=True, contracted=contracted, in_windows=in_windows
+                )
             elif isinstance(node, Sweep):
                 # A sort evaluates its operand at every comparison.
                 passes = (node.step,) if node.kind in ("argsort", "merge", "collect") else ()

@@ -19,7 +19,7 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar, term
 from fusec.dialects.analysis import cost, typical, volume
-from fusec.dialects.index import Axis, Index, at_most, axes_of
+from fusec.dialects.index import Axis, Index, at_most, axes_of, flatten
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.preferences import Preferences
 from fusec.dialects.schedule import Loops
@@ -28,8 +28,9 @@ from fusec.dialects.term import Axes, Guard, Reduce, Term
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.loops import LONGEST_CHAIN
+from fusec.lowering.cpu.maps import epilogue_of
 from fusec.lowering.cpu.registers import FMA_LATENCY, FMA_PORTS
-from fusec.lowering.cpu.tiles import Span, points
+from fusec.lowering.cpu.tiles import Span, points, tiles
 from fusec.lowering.cpu.windows import Window, windows_of
 from fusec.lowering.evaluate import Evaluator, accumulate
 from fusec.lowering.points import Place, Point
@@ -37,6 +38,7 @@ from fusec.lowering.points import Place, Point
 MOST_TAPS = 11
 MOST_TOGETHER = FMA_PORTS * FMA_LATENCY
 """So many sums keep the multipliers busy."""
+LONGEST_STRIP = 256
 WRITTEN_OUT_COST = 12
 """The most for an element, and for an epilogue. A longer one gains little beside its code."""
 
@@ -90,7 +92,7 @@ def with_sliding(nest: Nest, schedule: Loops, target: Target, prefer: Preference
     most = min(MOST_TOGETHER, max(target.registers - typical(slide.tap.extent) - 2, 4))
     extent = typical(slide.position.extent)
     together = min(extent, prefer.scaled("height", -(-extent // -(-extent // most))))
-    sliding = replace(schedule, lanes=schedule.tail, slides=slide.position.name, together=together)
+    sliding = replace(schedule, slides=slide.position.name, together=together)
     return sliding if together > 1 else None
 
 
@@ -99,12 +101,12 @@ def lower_sliding(frame: Frame, stage: ComputeOp, schedule: Loops) -> None:
     position = next(axis for axis in nest.axes if axis.name == schedule.slides)
     slide = nest.reduction and Slide.along(position, nest.reduction)
     assert nest.reduction and slide
-    totals = frame.allocate(nest.reduction.dtype, schedule.together * schedule.lanes)
-    outer = nest.axes.index(position)
+    outer, vector = nest.axes.index(position), nest.axes[-1]
     for start in points(Point(frame.builder), box, nest.axes[:outer], schedule):
         for first, count in _blocks(frame, box[position], schedule.together):
-            for point in points(start, box, nest.axes[outer + 1 :], schedule):
-                _Block(frame, stage, nest.reduction, slide, point, first, count).run(totals)
+            for line in points(start, box, nest.axes[outer + 1 : -1], schedule):
+                block = _Block(frame, stage, nest.reduction, slide, first, count)
+                block.run(line, vector, box[vector], schedule)
 
 
 def _blocks(frame: Frame, span: Span, size: int) -> Iterator[tuple[Index, int]]:
@@ -119,42 +121,47 @@ def _blocks(frame: Frame, span: Span, size: int) -> Iterator[tuple[Index, int]]:
 
 @dataclass
 class _Block:
-    """One vector of each of `count` neighbouring windows."""
+    """`count` neighbouring windows."""
 
     frame: Frame
     stage: ComputeOp
     node: Reduce
     slide: Slide
-    point: Point
     first: Index
     count: int
 
     def __post_init__(self) -> None:
         self.builder = self.frame.builder
 
-    def run(self, spare: SSAValue) -> None:
-        builder, node, point = self.builder, self.node, self.point
-        zero = builder.constant(scalar.identity(node.kind, node.dtype), node.dtype, point.width)
-        others = tuple(axis for axis in node.binds if axis is not self.slide.tap)
-        totals = self._over(others, point, [zero] * self.count)
-        if cost(self.stage.nest.body) - cost(node) <= WRITTEN_OUT_COST:
-            for number, total in enumerate(totals):
-                self._finish(number, total)
+    def run(self, line: Point, vector: Axis, span: Span, schedule: Loops) -> None:
+        frame, stage, position = self.frame, self.stage, self.slide.position
+        narrow = replace(schedule, lanes=schedule.tail)
+        if cost(stage.nest.body) - cost(self.node) <= WRITTEN_OUT_COST:
+            for point in points(line, {vector: span}, (vector,), narrow):
+                for at, total in self._totals(point):
+                    finished = Evaluator(at, frame.place, known={self.node: total})
+                    at.store(finished.value(stage.nest.body), frame.destination(stage))
             return
-        unmasked = Point(builder, point.axes, point.width)
-        lane = builder.lane(point.width)
-        for number, total in enumerate(totals):
-            unmasked.store(total, Place(spare, number * point.width + lane))
-        builder.fence()
-        for number in builder.loop(self.count, "window"):
-            self._finish(number, unmasked.load(Place(spare, number * point.width + lane)))
+        # A long epilogue is a loop of its own, several registers wide.
+        totals = frame.allocate(self.node.dtype, self.count * LONGEST_STRIP)
+        for box in tiles(self.builder, {vector: span}, (vector,), {vector: LONGEST_STRIP}):
+            box = {position: Span(self.first, self.count, self.count), **box}
+            steps = [axis - box[axis].start for axis in box]
+            place = Place(totals, flatten(steps, [self.count, LONGEST_STRIP]))
+            for point in points(line, box, (vector,), narrow):
+                for at, total in self._totals(point):
+                    at.store(total, place)
+            self.builder.fence()
+            epilogue_of(frame, stage, place, schedule).run(line, box, tuple(box))
 
-    def _finish(self, number: Index, total: SSAValue) -> None:
-        point = self.point.at({self.slide.position: self.first + number})
-        value = Evaluator(point, self.frame.place, known={self.node: total}).value(
-            self.stage.nest.body
+    def _totals(self, point: Point) -> Iterator[tuple[Point, SSAValue]]:
+        node = self.node
+        zero = self.builder.constant(
+            scalar.identity(node.kind, node.dtype), node.dtype, point.width
         )
-        point.store(value, self.frame.destination(self.stage))
+        others = tuple(axis for axis in node.binds if axis is not self.slide.tap)
+        for number, total in enumerate(self._over(others, point, [zero] * self.count)):
+            yield point.at({self.slide.position: self.first + number}), total
 
     def _over(self, axes: Axes, point: Point, totals: Values) -> Values:
         if not axes:
