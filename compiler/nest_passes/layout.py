@@ -6,10 +6,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import Rewriter
 
 from fusec.dialects import term
-from fusec.dialects.analysis import Contraction, computes_of, consumers_of, largest_read, offset
+from fusec.dialects.analysis import (
+    Contraction,
+    computes_of,
+    consumers_of,
+    largest_read,
+    offset,
+    typical,
+    volume,
+)
 from fusec.dialects.attributes import Tensor, TensorType
-from fusec.dialects.index import Axis, Index, axes_of, estimate, round_up, stride
-from fusec.dialects.nest import ComputeOp
+from fusec.dialects.index import Index, axes_of, estimate, round_up, stride
+from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.walks import pinned_of
 
@@ -29,8 +37,9 @@ class AssignLayouts(Pass):
         outputs = pinned_of(module)
         for op in computes_of(module):
             if op.result not in outputs and op.tensor.rank > 1:
-                tensor = op.tensor.with_order(_for_consumers(op, _producers_order(op)))
-                tensor = _padded(op, tensor, compilation.target.lanes(tensor.dtype.bytes))
+                lanes = compilation.target.lanes(op.tensor.dtype.bytes)
+                order = _for_groups(op, _for_consumers(op, _producers_order(op)), lanes)
+                tensor = _padded(op, op.tensor.with_order(order), lanes)
                 if tensor != op.tensor:
                     Rewriter.replace_value_with_new_type(op.result, TensorType(tensor))
                     statistics.nodes_modified += 1
@@ -51,15 +60,18 @@ def _producers_order(op: ComputeOp) -> list[int]:
         dim: min(steps)
         for dim in dims
         if read is not None
-        and (steps := [abs(estimate(s)) for s in _steps(read, axes_of(nest.store[dim])) if s != 0])
+        and (steps := [abs(estimate(s)) for s in _steps(nest, read, dim) if s != 0])
     }
     # Dimensions that the operand does not have keep their places.
     by_distance = iter(sorted(distances, key=distances.__getitem__, reverse=True))
     return [next(by_distance) if dim in distances else dim for dim in dims]
 
 
-def _steps(read: term.Read, axes: frozenset[Axis]) -> list[Index]:
-    return [stride(offset(read), axis) or 0 for axis in axes]
+def _steps(nest: Nest, read: term.Read, dim: int) -> list[Index]:
+    """A dimension that looks up its places, as a resize does, moves along what it looks up."""
+    axes = axes_of(nest.store[dim])
+    found = (x.axis for x in nest.nodes if isinstance(x, term.Lookup) and x.key.axes & axes)
+    return [stride(offset(read), axis) or 0 for axis in (*axes, *found)]
 
 
 def _reducing(ops: list[ComputeOp]) -> list[ComputeOp]:
@@ -78,6 +90,20 @@ def _for_consumers(op: ComputeOp, order: list[int]) -> tuple[int, ...]:
             if summed[order[-1]]:
                 return tuple(sorted(order, key=summed.__getitem__))
     return tuple(order)
+
+
+def _for_groups(op: ComputeOp, order: tuple[int, ...], lanes: int) -> tuple[int, ...]:
+    """A norm over groups of a few channels could not fill its vectors with those."""
+    for consumer in _reducing(consumers_of(op.result)):
+        reduced = set(consumer.nest.reduced)
+        for read in consumer.nest.reads if not Contraction.match(consumer.nest) else ():
+            if read.value is op.result:
+                inner = axes_of(read.indices[order[-1]])
+                run = typical(volume(inner & reduced))
+                if inner - reduced and 1 < run < 2 * lanes and run % lanes:
+                    summed = [axes_of(index) <= reduced for index in read.indices]
+                    return tuple(sorted(order, key=summed.__getitem__))
+    return order
 
 
 def _padded(op: ComputeOp, tensor: Tensor, lanes: int) -> Tensor:

@@ -146,7 +146,8 @@ def _rounded_up(axis: Axis, lanes: int) -> float:
 def _access_cycles(step: Index | None, lanes: int) -> float:
     if step is None:
         return 3 * lanes
-    return {0: 0, 1: 1, -1: 2, 2: 3}.get(step, lanes) if isinstance(step, int) else lanes
+    apart = 1.5 * lanes  # Each lane is loaded, and then moved to its place.
+    return {0: 0, 1: 1, -1: 2, 2: 3}.get(step, apart) if isinstance(step, int) else apart
 
 
 def ordered(nest: Nest, axes: Axes, reduced: Axes, schedule: Loops) -> Nest:

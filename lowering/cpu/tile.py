@@ -37,6 +37,7 @@ TASK_WORK = 30_000
 TASK_BYTES = 64 << 10
 """Moving this much is worth a task, however little is computed."""
 TRANSPOSED_SIDE = 64
+SLIGHT = 64
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
     }
     lead = max(contractions or stages, key=lambda stage: typical(work(stage.nest)))
     shared = tuple(axis for axis in lead.nest.axes if is_shared(axis))
-    granules = {axis: math.lcm(*(_granule(stage, axis) for stage in stages)) for axis in shared}
+    # Masks finish a slight stage's vectors, so it need not make every task longer.
+    least = typical(work(lead.nest)) // SLIGHT
+    weighty = [x for x in stages if x in contractions or typical(work(x.nest)) >= least]
+    granules = {axis: math.lcm(*(_granule(stage, axis) for stage in weighty)) for axis in shared}
     for blocking in contractions.values():
         granules |= {a: math.lcm(granules[a], n) for a, n in blocking.block.items() if a in shared}
 
