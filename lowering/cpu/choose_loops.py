@@ -23,6 +23,7 @@ from fusec.lowering.cpu.bands import band_height
 from fusec.lowering.cpu.frame import is_staged, offset_in
 from fusec.lowering.cpu.sliding import with_sliding
 from fusec.lowering.cpu.tiles import Box
+from fusec.lowering.weights import can_pack
 
 FOLD_CYCLES = 8
 MASKED_STORE_CYCLES = 6
@@ -110,12 +111,17 @@ class LoopChooser:
             _, schedule = self._map(nest.body, axes, self._store_stride, self._offset)
             return ordered(nest, axes, (), schedule), schedule
 
+        def offset(node: Term) -> Index | None:
+            """A weight will be laid out to suit whichever axis is chosen."""
+            packed = isinstance(node, Read) and can_pack(node, nest.axes + nest.reduced)
+            return None if packed else self._offset(node)
+
         lanes, length = self._lanes(reduction), typical(volume(nest.reduced))
         once = (cost(nest.body) - cost(reduction)) / 2 + 1
         options = [(length * max(cost(reduction), 3) + once, Loops())]
         for axis in (*reversed(nest.reduced), *reversed(axes)) if lanes > 1 else ():
             extent = typical(axis.extent)
-            step = self._vector_cycles(reduction, axis, lanes, self._offset)
+            step = self._vector_cycles(reduction, axis, lanes, offset)
             share = -(-extent // lanes) / extent
             if axis in nest.reduced:
                 cycles = length * step * share + FOLD_CYCLES + once

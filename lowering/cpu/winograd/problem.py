@@ -19,7 +19,7 @@ from fusec.lowering.cpu.winograd.transforms import PAIRS, Transform
 from fusec.lowering.weights import can_pack
 
 MOST_POINTS = 36
-"""The rounding error grows with each further point."""
+"""The rounding error grows with each further point, unless all are 0, 1, -1 and infinity."""
 SPREAD_CYCLES, GATHER_CYCLES = 7, 6
 """For one vector at one point."""
 PRODUCT_CYCLES = 30
@@ -68,7 +68,7 @@ class Convolution:
             outputs = [
                 n + 1 - typical(tap.extent) for n, (_, tap, _) in zip(points, found, strict=True)
             ]
-            if min(outputs) > 1 and prod(points) <= MOST_POINTS:
+            if min(outputs) > 1 and (prod(points) <= MOST_POINTS or set(points) == {4}):
                 yield Convolution.of(contraction, tuple(outputs))
 
     @property

@@ -51,6 +51,7 @@ CASES = [
         runs=sizes(h=[3, 20, 7], w=[3, 33, 50]),
     ),
     conv("winograd_5x5", "1, 48, 19, 17", (64, 48, 5, 5), "padding=2", [{}]),
+    conv("winograd_3d", "1, 64, 5, 12, 13", (64, 64, 3, 3, 3), "padding=1", [{}]),
     conv("winograd_1d_grouped", "2, 384, 250", (384, 192, 3), "padding=1, groups=2", [{}]),
     Case(
         "winograd_keeps_nan_and_infinity_in_place",
