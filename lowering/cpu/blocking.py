@@ -11,6 +11,7 @@ from fusec.dialects.analysis import cost, offset, typical, volume
 from fusec.dialects.index import (
     Axis,
     Index,
+    at_most,
     ceil_div,
     maximum,
     minimum,
@@ -21,7 +22,7 @@ from fusec.dialects.index import (
 from fusec.dialects.memo import cached_property
 from fusec.dialects.nest import ComputeOp, is_shared
 from fusec.dialects.preferences import Preferences
-from fusec.dialects.schedule import Loops, Patch, RegisterTiles, Schedule, Winograd
+from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule, Winograd
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.choose_loops import TURN_CYCLES
@@ -43,6 +44,7 @@ MOVED_ROWS = 1.05
 DEEPEST_BLOCK = 1024
 """A block's products are added one after another, so its length bounds their rounding error."""
 MOST_SYMBOLIC_SIZES = 2
+SHORT_DEPTH = 256
 WIDENING_CYCLES = 2
 """For each vector of a panel that is copied."""
 
@@ -126,6 +128,15 @@ class Blocking:
     def block(self) -> dict[Axis, int]:
         """The positions that make one row of a register tile."""
         return dict.fromkeys(self.problem.down, 1)
+
+    def by_lines(self, sizes: Sizing) -> Sizing:
+        """Finding a row among lines of a named length takes a division, so short sums avoid it."""
+        *outer, inner = self.problem.down or (self.problem.across,)
+        is_short = at_most(volume(self.problem.depth), SHORT_DEPTH)
+        repacks = self.windows or not isinstance(self.schedule.column_operand, Direct)
+        if isinstance(inner.extent, int) or repacks or not is_short:
+            return sizes
+        return sizes | dict.fromkeys(outer, 1)
 
     def fitted(self, sizes: Sizing) -> RegisterTiles:
         """With a short register tile for just the rows that are left over, if those are known."""
