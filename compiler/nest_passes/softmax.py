@@ -22,8 +22,8 @@ class FactorSoftmax(Pass):
     """`sum((e / total) * v)` becomes `sum(e * v) / total`, which needs no total until the end.
 
     A GPU can then compute the softmax online, and a CPU multiplies `e` where it lies.
-    Only where `e` is relative to its row's maximum, so that `e <= 1 <= total`. Any other factor
-    could overflow or hide a NaN on the way out.
+    Only where `e` is relative to its row's maximum, so that `e <= 1 <= total`: the sum then grows
+    by the row's length at most. Any other factor could overflow or hide a NaN on the way out.
     """
 
     name = "factor-softmax"
@@ -73,9 +73,7 @@ def _split(
     weight: Term, product: Contraction, stages: Collection[ComputeOp]
 ) -> tuple[Term, list[tuple[str, Term]]]:
     """What varies along the row, and the operations that then scale it."""
-
-    def of_row(factor: Term) -> bool:
-        return factor.axes.isdisjoint(product.depth)
+    of_row = partial(_is_of_row, product)
 
     def is_share(factor: Term) -> bool:
         match _defined(factor, stages):
@@ -99,10 +97,12 @@ def _split(
             return weight, []
 
 
-def _factored(nest: Nest, product: Contraction, stages: Collection[ComputeOp]) -> Nest:
-    def of_row(factor: Term) -> bool:
-        return factor.axes.isdisjoint(product.depth)
+def _is_of_row(product: Contraction, factor: Term) -> bool:
+    return factor.axes.isdisjoint(product.depth)
 
+
+def _factored(nest: Nest, product: Contraction, stages: Collection[ComputeOp]) -> Nest:
+    of_row = partial(_is_of_row, product)
     guard, row = _guard(product.row)
     weight, scales = _split(row, product, stages)
     if not scales or (guard and not (guard is Apply("isnan", (row,)) or of_row(guard))):

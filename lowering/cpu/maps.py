@@ -73,8 +73,9 @@ class _Square:
         evaluated = None if source else self._evaluate()
 
         def whole() -> Values:
-            assert target
-            self._transpose(source or evaluated or self._evaluate(), target)
+            square = source or evaluated
+            assert square and target
+            self._transpose(square, target)
             return ()
 
         def ragged() -> Values:

@@ -1,7 +1,7 @@
 """Finds the sums that a mask hides, which need not be computed."""
 
 from fusec.dialects import term
-from fusec.dialects.index import Index, axes_of, stride, substitute
+from fusec.dialects.index import Index, stride, substitute
 from fusec.dialects.nest import Nest
 from fusec.lowering.cpu.tiles import Box
 from fusec.lowering.evaluate import margin_of
@@ -9,22 +9,24 @@ from fusec.lowering.evaluate import margin_of
 
 def where_needed(nest: Nest) -> Index:
     """Zero or more wherever the nest uses its reduction."""
-    nodes = term.walk(nest.body)
+    assert nest.reduction is not None
+    sums = term.Read(term.Slot(0, nest.reduction.dtype), nest.axes)
+    epilogue = _swapped(nest.body, nest.reduction, sums)
+    nodes = term.walk(epilogue)
     if any(isinstance(node, term.Lookup) for node in nodes):
         return 0  # A sum that was left out could be taken for a bad index.
     for node in nodes:
         if isinstance(node, term.Apply) and node.op == "where":
             condition, then, otherwise = node.children
-            margin = margin_of(condition)
-            if margin is not None and axes_of(margin).issubset(nest.axes):
+            if (margin := margin_of(condition)) is not None:
                 for needed, elsewhere in (margin, otherwise), (-1 - margin, then):
-                    if nest.reduction not in term.walk(_with(nest, node, elsewhere)):
+                    if sums not in term.walk(_swapped(epilogue, node, elsewhere)):
                         return needed
     return 0
 
 
-def _with(nest: Nest, old: term.Term, new: term.Term) -> term.Term:
-    return term.replace(nest.body, lambda node: new if node is old else None)
+def _swapped(root: term.Term, old: term.Term, new: term.Term) -> term.Term:
+    return term.replace(root, lambda node: new if node is old else None)
 
 
 def largest_in(box: Box, margin: Index) -> Index:

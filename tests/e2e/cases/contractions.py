@@ -122,6 +122,15 @@ CASES = [
         runs=MATRICES,
     ),
     Case(
+        "masks_of_positions_in_the_operands",
+        """graph g(a: f32[m, k], b: f32[k, n]) {
+          return where(arange(m)[:, None] < m // 2, a, 1) @ b, a @ where(arange(n) < n // 2, b, 1)
+        }""",
+        EXACT,
+        inputs=WHOLE,
+        runs=MATRICES,
+    ),
+    Case(
         "attention_keeps_its_keys_packed",
         """graph g(q: f32[3, 200, 32], k: f32[3, 300, 32], v: f32[3, 300, 48]) {
           return attention(q, k, v, causal=true)
