@@ -44,7 +44,7 @@ def compile_command(output: Path | None, emit: Level | None, **options: Any) -> 
 def run_command(
     inputs: tuple[str, ...], seed: int, output: Path | None, check: bool, **options: Any
 ) -> None:
-    """Run MODEL, an .fg or .fgx file, once."""
+    """Run MODEL, an .fg, .onnx or .fgx file, once."""
     from fusec.cli import running
 
     running.run(Job(**options), inputs, seed, output, check)
@@ -55,7 +55,7 @@ def run_command(
 @runs_option
 @model_options
 def bench_command(inputs: tuple[str, ...], seed: int, runs: int | None, **options: Any) -> None:
-    """Time calls of MODEL, an .fg or .fgx file."""
+    """Time calls of MODEL, an .fg, .onnx or .fgx file."""
     from fusec.cli import running
 
     running.bench(Job(**options), inputs, seed, runs)

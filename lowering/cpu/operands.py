@@ -110,7 +110,8 @@ class Packer(NamedTuple):
         """No prefetcher of the chip follows a strip whose rows are a page or so apart."""
         builder = self.frame.builder
         for read in term.reads(operand):
-            place = self.frame.place(read)
+            # A read within a word or a lookup has no one place.
+            place = self.frame.place(read) if read.axes.issubset(point.axes) else None
             step = stride(place.offset, self.problem.depth[-1]) if place else None
             if place and step and not at_most(step * read.dtype.bytes, FOLLOWED_BYTES):
                 ahead = point.first_lane(place.offset) + ROWS_AHEAD * step

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.dialects import index, term
-from fusec.dialects.analysis import computes_of, offset, typical, volume
-from fusec.dialects.index import Axis, stride
+from fusec.dialects.analysis import Contraction, computes_of, offset, typical, volume
+from fusec.dialects.index import Axis, at_most, stride
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Direct, Loops, RegisterTiles, Winograd
@@ -62,11 +62,9 @@ class _Packer(Packer):
                 packed[read] = term.cast(Read(source, tuple(dims.values())), read.dtype)
         stage.nest = stage.nest.replaced(packed.get)
         if (column.operand if isinstance(column, term.Cast | term.Widen) else column) in packed:
-            # Widening takes the ports that dot products need, so many rows share it.
-            many = typical(volume(problem.down)) >= TILES_PER_COPY * schedule.rows
-            widens = many and isinstance(column, term.Widen)
-            schedule = replace(schedule, column_operand=Direct(), widens=widens)
             problem = scheduled_contraction(stage, schedule)
+            widens = _shares_widening(problem, schedule.rows, waits)
+            schedule = replace(schedule, column_operand=Direct(), widens=widens)
             stage.schedule = for_few_rows(problem, schedule) if waits else schedule
 
     def pack_vectors(self, stage: ComputeOp, schedule: Loops) -> None:
@@ -76,3 +74,12 @@ class _Packer(Packer):
             if stride(offset(read), axes[-1]) not in (0, 1) and can_pack(read, axes):
                 packed[read] = self.in_order(read, axes)
         stage.nest = stage.nest.replaced(packed.get)
+
+
+def _shares_widening(problem: Contraction, height: int, waits: bool) -> bool:
+    """Whether register tiles should read one widened copy of a narrow weight's panel."""
+    rows = volume(problem.down)
+    if waits:
+        return isinstance(problem.column, term.Cast | term.Widen) and not at_most(rows, height)
+    # Widening takes the ports that dot products need.
+    return isinstance(problem.column, term.Widen) and typical(rows) >= TILES_PER_COPY * height

@@ -7,7 +7,6 @@ a core's prefetcher keeps only so many lines of each stream in flight.
 from collections.abc import Callable
 from dataclasses import replace
 
-from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, typical, volume
 from fusec.dialects.index import Index, at_most
 from fusec.dialects.schedule import RegisterTiles
@@ -34,10 +33,8 @@ def waits_for_memory(problem: Contraction, target: Target) -> bool:
 
 def for_few_rows(problem: Contraction, schedule: RegisterTiles) -> RegisterTiles:
     """The schedule for columns that are a packed weight, and come from memory."""
-    rows, is_narrow = volume(problem.down), isinstance(problem.column, term.Cast | term.Widen)
-    several = not at_most(rows, schedule.rows)
-    schedule = replace(schedule, widens=several and is_narrow)
-    if several and typical(rows, 1) > schedule.short_rows:
+    rows = volume(problem.down)
+    if not at_most(rows, schedule.rows) and typical(rows, 1) > schedule.short_rows:
         return schedule
     # Counted as if wide, so that a narrow weight is summed in the same order.
     panel = typical(volume(problem.depth)) * schedule.lanes * problem.column.dtype.bytes

@@ -131,6 +131,12 @@ CASES = [
         runs=MATRICES,
     ),
     Case(
+        "product_with_a_matrix_that_is_looked_up",
+        "graph g(a: f32[25, 8], b: f32[3, 8, 160], i: i64[]) { return a @ take(b, i, axis=0) }",
+        EXACT,
+        inputs=WHOLE | {"i": whole(0, 2)},
+    ),
+    Case(
         "attention_keeps_its_keys_packed",
         """graph g(q: f32[3, 200, 32], k: f32[3, 300, 32], v: f32[3, 300, 48]) {
           return attention(q, k, v, causal=true)
