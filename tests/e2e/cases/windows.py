@@ -154,6 +154,32 @@ CASES = [
         runs=BATCHES,
     ),
     Case(
+        "decoder_block",
+        """graph g(x: f32[n, 32, 6, 7], skip: f32[n, 32, 12, 7]) {
+          y = conv(x, weight("a"), padding=1)
+          groups = reshape(y, [n, 8, 168])
+          y = silu(reshape(layer_norm(groups), y.shape))
+          y = take(conv(y, weight("a"), padding=1), arange(12) // 2, axis=2)
+          return conv(concat([y, skip], axis=1), weight("b"), padding=1)
+        }""",
+        weights={"a": weight(32, 32, 3, 3), "b": weight(5, 64, 3, 3)},
+        runs=BATCHES,
+    ),
+    Case(
+        "separable_of_any_picture",
+        """graph g(x: f32[n, 3, h, w]) {
+          y = conv(relu(conv(x, weight("a"))), weight("b"), padding=1, groups=32)
+          return conv(conv(relu(y), weight("c")), weight("d"), stride=2)
+        }""",
+        weights={
+            "a": weight(32, 3, 1, 1),
+            "b": weight(32, 1, 3, 3),
+            "c": weight(16, 32, 1, 1),
+            "d": weight(24, 16, 1, 1),
+        },
+        runs=sizes(n=[1, 2, 1], h=[1, 9, 30], w=[1, 7, 29]),
+    ),
+    Case(
         "max_pools",
         """graph g(x: f32[2, 3, h, w], i: i8[1, 2, 4, 5, 6]) {
           return (max_pool(x, 2), max_pool(x, 3, stride=2, padding=1, ceil_mode=true),
