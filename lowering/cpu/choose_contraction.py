@@ -1,6 +1,7 @@
 """Chooses a contraction's register tile, and how its operands are packed."""
 
 from dataclasses import replace
+from operator import itemgetter
 
 from fusec.dialects import term
 from fusec.dialects.analysis import (
@@ -11,6 +12,7 @@ from fusec.dialects.analysis import (
     volume,
 )
 from fusec.dialects.index import Axis, Index, stride, total
+from fusec.dialects.kernel import CACHE_LINE
 from fusec.dialects.nest import Nest, is_shared
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.term import Axes, Change, Read, Slot, Term
@@ -22,6 +24,8 @@ from fusec.lowering.cpu.windows import overlap, windows
 NEAR_ROWS_BYTES = 512
 """Rows of a matrix this close together stream through the cache as well as packed ones."""
 ROWS_TO_REPAY_PACKING = 48
+LINE_CYCLES = 0.03
+"""Added to each product whose row comes from L2 a line at a time."""
 
 
 def orientations_of(nest: Nest) -> list[Contraction]:
@@ -71,8 +75,13 @@ class ContractionChooser(LoopChooser):
         if windows(problem):
             cycles, loops = self.patch(problem)
             return cycles, Patch(loops)
-        innermost = (*down[-1:], depth[-1])
-        return self._map(row, down + depth, lambda a: 1 if a in innermost else FAR, self._offset)
+        options = [self._map(row, down + depth, _along(depth[-1]), self._offset)]
+        if down:
+            # Packed as its transpose, each step of a register tile takes a cache line of its own.
+            cycles, loops = self._map(row, down + depth, _along(down[-1]), self._offset)
+            spills = typical(volume(depth)) * CACHE_LINE > self.target.l1_bytes // 2
+            options.append((cycles + spills * typical(problem.across.extent) * LINE_CYCLES, loops))
+        return min(options, key=itemgetter(0))
 
     def patch(self, problem: Contraction, innermost: Axis | None = None) -> tuple[float, Loops]:
         """How to pack a patch, and the cycles for each element of the matrix that it stands for."""
