@@ -44,7 +44,7 @@ MOVED_ROWS = 1.05
 DEEPEST_BLOCK = 1024
 """A block's products are added one after another, so its length bounds their rounding error."""
 MOST_SYMBOLIC_SIZES = 2
-SHORT_DEPTH = 256
+SHORT_DEPTH, STORING_DEPTH, LONG_ROW = 256, 16, 256
 WIDENING_CYCLES = 2
 """For each vector of a panel that is copied."""
 
@@ -129,14 +129,18 @@ class Blocking:
         """The positions that make one row of a register tile."""
         return dict.fromkeys(self.problem.down, 1)
 
-    def by_lines(self, sizes: Sizing) -> Sizing:
-        """Finding a row among lines of a named length takes a division, so short sums avoid it."""
-        *outer, inner = self.problem.down or (self.problem.across,)
-        is_short = at_most(volume(self.problem.depth), SHORT_DEPTH)
-        repacks = self.windows or not isinstance(self.schedule.column_operand, Direct)
-        if isinstance(inner.extent, int) or repacks or not is_short:
+    def within_task(self, sizes: Sizing) -> Sizing:
+        """Beside a short sum the way through the rows counts, and columns in place allow any."""
+        problem, depth = self.problem, volume(self.problem.depth)
+        in_place = isinstance(self.schedule.column_operand, Direct) and not self.schedule.widens
+        if self.windows or not (problem.down and in_place and at_most(depth, SHORT_DEPTH)):
             return sizes
-        return sizes | dict.fromkeys(outer, 1)
+        *outer, inner = problem.down
+        if at_most(depth, STORING_DEPTH) and at_most(LONG_ROW, sizes[problem.across]):
+            # It waits for its stores, which the chip prefetches for if they go along a few rows.
+            return sizes | dict.fromkeys(outer, 1) | {inner: self.schedule.rows}
+        # Finding a row among lines of a named length takes a division.
+        return sizes if isinstance(inner.extent, int) else sizes | dict.fromkeys(outer, 1)
 
     def fitted(self, sizes: Sizing) -> RegisterTiles:
         """With a short register tile for just the rows that are left over, if those are known."""

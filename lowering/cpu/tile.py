@@ -87,7 +87,7 @@ def _tile_kernel(kernel: KernelOp, target: Target) -> None:
     kernel.axes, kernel.tile = AxesAttr(shared), Sizes(tuple(sizes[axis] for axis in shared))
     for stage, blocking in contractions.items():
         own = sizes if stage is lead else blocks_of(stage, {axis: sizes[axis] for axis in shared})
-        blocks = blocking.by_lines(own) | blocking.depth
+        blocks = blocking.within_task(own) | blocking.depth
         tile = tuple(blocks[axis] for axis in stage.nest.axes + stage.nest.reduced)
         stage.schedule = replace(blocking.fitted(blocks), tile=tile)
 

@@ -137,6 +137,14 @@ CASES = [
         inputs=WHOLE | {"i": whole(0, 2)},
     ),
     Case(
+        "shallow_product_goes_along_its_rows",
+        'graph g(a: f32[m, 5]) { return relu(a @ weight("w")) }',
+        EXACT,
+        inputs=WHOLE,
+        weights={"w": weight(5, 700, make=whole())},
+        runs=sizes(m=[1, 13, 200]),
+    ),
+    Case(
         "attention_keeps_its_keys_packed",
         """graph g(q: f32[3, 200, 32], k: f32[3, 300, 32], v: f32[3, 300, 48]) {
           return attention(q, k, v, causal=true)
