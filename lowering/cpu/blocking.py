@@ -26,7 +26,7 @@ from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedul
 from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.choose_loops import TURN_CYCLES
-from fusec.lowering.cpu.contraction import scheduled_contraction
+from fusec.lowering.cpu.contraction import scheduled_contraction, waits_for_stores
 from fusec.lowering.cpu.frame import CACHE_LINE, steady_axes
 from fusec.lowering.cpu.registers import RegisterTile, samples_for
 from fusec.lowering.cpu.streams import CYCLES_PER_BYTE
@@ -44,7 +44,7 @@ MOVED_ROWS = 1.05
 DEEPEST_BLOCK = 1024
 """A block's products are added one after another, so its length bounds their rounding error."""
 MOST_SYMBOLIC_SIZES = 2
-SHORT_DEPTH, STORING_DEPTH, LONG_ROW = 256, 16, 256
+SHORT_DEPTH, LONG_ROW = 256, 256
 WIDENING_CYCLES = 2
 """For each vector of a panel that is copied."""
 
@@ -136,8 +136,8 @@ class Blocking:
         if self.windows or not (problem.down and in_place and at_most(depth, SHORT_DEPTH)):
             return sizes
         *outer, inner = problem.down
-        if at_most(depth, STORING_DEPTH) and at_most(LONG_ROW, sizes[problem.across]):
-            # It waits for its stores, which the chip prefetches for if they go along a few rows.
+        if waits_for_stores(problem) and at_most(LONG_ROW, sizes[problem.across]):
+            # The chip prefetches for stores that go along a few rows.
             return sizes | dict.fromkeys(outer, 1) | {inner: self.schedule.rows}
         # Finding a row among lines of a named length takes a division.
         return sizes if isinstance(inner.extent, int) else sizes | dict.fromkeys(outer, 1)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from fusec.dialects import term
-from fusec.dialects.analysis import Contraction, is_weight
+from fusec.dialects.analysis import Contraction, is_weight, volume
 from fusec.dialects.index import Axis, Index, at_most, minimum, round_up, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Winograd
@@ -39,6 +39,13 @@ from fusec.lowering.cpu.tiles import (
 from fusec.lowering.cpu.winograd.skeleton import WinogradTile
 from fusec.lowering.evaluate import Places
 from fusec.lowering.points import Place, Point
+
+STORING_DEPTH = 16
+
+
+def waits_for_stores(problem: Contraction) -> bool:
+    """Whether its sums are so short that storing them takes longer than making them."""
+    return at_most(volume(problem.depth), STORING_DEPTH)
 
 
 def scheduled_contraction(stage: ComputeOp, schedule: RegisterTiles) -> Contraction:
@@ -75,6 +82,9 @@ class _Tile:
         """Whether each register tile is finished at once, so its stores overlap the next's sums."""
         one_block = all(at_most(box[axis].capacity, self.sizes[axis]) for axis in problem.depth)
         self.keeps_sums = not (self.is_eager and one_block)
+        few_rows = at_most(capacity_of(box, problem.down), schedule.rows)
+        self.prefetches = not (few_rows and waits_for_stores(problem))
+        """The chip follows stores that go along a few rows, and our requests only hold them up."""
         # Padded to whole register tiles, so that those need no masks.
         rows, self.pitch = schedule.rows, schedule.lanes
         if self.keeps_sums:
@@ -118,7 +128,7 @@ class _Tile:
         before = total(box[axis].start for axis in depth)
         remaining = total(axis.extent - box[axis].start - box[axis].length for axis in depth)
         for part in block.pieces():
-            ahead = self._next_panel(block, part.panel, remaining)
+            ahead = self._next_panel(block, part.panel, remaining) if self.prefetches else None
             multiply = partial(
                 block.multiply, part, partial(self._sums_of, part), ahead, before - 1
             )
@@ -153,7 +163,8 @@ class _Tile:
         self.builder.fence()
         for row in self.builder.loop(part.rows.length, "row"):
             start = self.batch.at(point_of(self.box, problem.down, part.rows.start + row))
-            self._prefetch_row(part.rows.start + row + self.schedule.rows, part.columns.start)
+            if self.prefetches:
+                self._prefetch_row(part.rows.start + row + self.schedule.rows, part.columns.start)
             sums, loops = self._sums_of(part, row), self.schedule.epilogue
             epilogue = epilogue_of(self.frame, self.stage, sums, loops)
             epilogue.run(start, {across: part.columns}, (across,))
