@@ -83,8 +83,8 @@ class _Tile:
         one_block = all(at_most(box[axis].capacity, self.sizes[axis]) for axis in problem.depth)
         self.keeps_sums = not (self.is_eager and one_block)
         few_rows = at_most(capacity_of(box, problem.down), schedule.rows)
-        self.prefetches = not (few_rows and waits_for_stores(problem))
-        """The chip follows stores that go along a few rows, and our requests only hold them up."""
+        self.only_stores = few_rows and waits_for_stores(problem)
+        """The chip follows stores along a few rows, so prefetches and calls only hold them up."""
         # Padded to whole register tiles, so that those need no masks.
         rows, self.pitch = schedule.rows, schedule.lanes
         if self.keeps_sums:
@@ -106,7 +106,8 @@ class _Tile:
                 for _ in packer.unless_kept(problem.column, box, (problem.across,)):
                     columns = packer.columns(box, schedule.column_operand, schedule.lanes)
             widen = partial(self._widened, packer, box) if schedule.widens else None
-            self._add(Block(problem, schedule, self.batch, box, rows, columns, widen))
+            outline = not self.only_stores
+            self._add(Block(problem, schedule, self.batch, box, rows, columns, widen, outline))
         if not self.is_eager:
             self.builder.fence()
             axes = schedule.epilogue.order((*problem.down, problem.across))
@@ -128,7 +129,7 @@ class _Tile:
         before = total(box[axis].start for axis in depth)
         remaining = total(axis.extent - box[axis].start - box[axis].length for axis in depth)
         for part in block.pieces():
-            ahead = self._next_panel(block, part.panel, remaining) if self.prefetches else None
+            ahead = None if self.only_stores else self._next_panel(block, part.panel, remaining)
             multiply = partial(
                 block.multiply, part, partial(self._sums_of, part), ahead, before - 1
             )
@@ -163,7 +164,7 @@ class _Tile:
         self.builder.fence()
         for row in self.builder.loop(part.rows.length, "row"):
             start = self.batch.at(point_of(self.box, problem.down, part.rows.start + row))
-            if self.prefetches:
+            if not self.only_stores:
                 self._prefetch_row(part.rows.start + row + self.schedule.rows, part.columns.start)
             sums, loops = self._sums_of(part, row), self.schedule.epilogue
             epilogue = epilogue_of(self.frame, self.stage, sums, loops)

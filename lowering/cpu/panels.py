@@ -62,6 +62,8 @@ class Block:
     column_places: Places
     widen: Callable[[Piece], Places] | None = None
     """Gives the copy of a panel that tall register tiles read."""
+    outline: bool = True
+    """Whether a register tile is a function, which has the registers to itself."""
 
     def __post_init__(self) -> None:
         self.builder = self.batch.builder
@@ -88,7 +90,7 @@ class Block:
         def tile(height: int) -> Values:
             widen = self.widen if height == tall else None
             block = replace(self, column_places=widen(part)) if widen else self
-            for _ in builder.loop(1, "tile", outline=True):
+            for _ in builder.loop(1, "tile", outline=self.outline):
                 block._register_tile(part, height, sums, ahead, resumes)
             return ()
 
