@@ -474,12 +474,64 @@ class CopyOp(PlainOp):
     target_offset = operand_def()
     width = prop_def(Int)
 
+    @property
+    def loads(self) -> bool:
+        return space_of(self.target) == "private"
+
     def verify_(self) -> None:
         dtype, width = element_of(self.source), self.width.data
         check(dtype == element_of(self.target), "the buffers differ in type")
         check(width in (2, 4, 8, 16) and width * dtype.bytes <= 16, "no access has this width")
         spaces = [space_of(self.source), space_of(self.target)]
         check(spaces.count("private") == 1, "one of the two buffers is private")
+
+
+WORD = DType.U32
+"""Where memory has no narrower type, narrower elements share one, the first in its low bits."""
+
+
+def _check_part(part: SSAValue, word: DType) -> None:
+    check(word is WORD, "a word is a u32")
+    check(lanes_of(part).dtype.bytes < WORD.bytes, "a part is narrower than a word")
+
+
+@irdl_op_definition
+class PartOp(ValueOp):
+    """One of the elements that share a word."""
+
+    name = "kernel.part"
+    word = operand_def()
+    position = operand_def()
+
+    def verify_(self) -> None:
+        _check_part(self.result, lanes_of(self.word).dtype)
+
+
+@irdl_op_definition
+class WordOp(ValueOp):
+    """The word that holds these elements."""
+
+    name = "kernel.word"
+    parts = var_operand_def()
+
+    def verify_(self) -> None:
+        for part in self.parts:
+            _check_part(part, self.lanes.dtype)
+            check(lanes_of(part).dtype.bytes * len(self.parts) == WORD.bytes, "the parts fill it")
+
+
+@irdl_op_definition
+class StorePartOp(PlainOp):
+    """Replaces one element of the word at `offset`, while other threads may replace the others."""
+
+    name = "kernel.store_part"
+    value = operand_def()
+    buffer = operand_def(BufferType)
+    offset = operand_def()
+    position = operand_def()
+
+    def verify_(self) -> None:
+        _check_part(self.value, element_of(self.buffer))
 
 
 @irdl_op_definition
@@ -658,6 +710,9 @@ OPERATIONS = (
     ThreadOp,
     ArrayOp,
     CopyOp,
+    PartOp,
+    WordOp,
+    StorePartOp,
     BarrierOp,
     CommentOp,
     AllocOp,

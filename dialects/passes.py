@@ -53,6 +53,10 @@ class Pass(ModulePass):
     takes: ClassVar[str] = "graph."
     """How the names of the model's operations start, at the level that this pass works on."""
 
+    def is_for(self, target: Target) -> bool:
+        """Otherwise the pass does nothing, and pipelines leave it out."""
+        return True
+
     @abstractmethod
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None: ...
 
@@ -62,6 +66,7 @@ class Pass(ModulePass):
             if not (isinstance(each, _AT_EVERY_LEVEL) or each.name.startswith(self.takes)):
                 raise FusecError(f"{self.name} cannot run on a model that has {each.name}")
         statistics, start = Statistics(self.name), time.perf_counter()
-        self.run(op, ctx, statistics)
+        if self.is_for(ctx.target):
+            self.run(op, ctx, statistics)
         statistics.seconds = time.perf_counter() - start
         ctx.statistics.append(statistics)

@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 from fusec.dtypes import DType
 
-MOST_GPU_BUFFERS = 56
-"""In one kernel. OpenCL promises room for 128 parameters, and a tensor may take two."""
-
 
 @dataclass(frozen=True)
 class Target:
@@ -34,6 +31,19 @@ class Target:
     """The ways in which it can feed its tensor cores, if it has any."""
     group_products: bool = False
     """Whether four warps can multiply together, straight from local memory."""
+    most_buffers: int = 56
+    """That a GPU's kernel may take, not counting the status.
+
+    OpenCL promises room for 128 parameters, and a tensor may take two.
+    """
+    buffer_bytes: int | None = None
+    """The most that a kernel can reach through one buffer, where that is less than the memory."""
+    has_f64: bool = True
+    has_i64: bool = True
+    has_pointers: bool = True
+    """Otherwise memory is arrays of 32-bit words or of vectors of them, each of one type."""
+    stores_lanes: bool = True
+    """Whether threads may store to different lanes of such a vector at once."""
     algorithm: str | None = None
     """The one that the user wants products to try first."""
     precision: str | None = None

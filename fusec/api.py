@@ -66,7 +66,8 @@ def compile(
     What was compiled before, from the same contents and options, comes from the cache.
 
     Args:
-        target: "cpu" for SIMD code, "scalar", or "cuda" or "opencl" for a GPU.
+        target: "cpu" for SIMD code, or "scalar"; "cuda", "opencl", "hip", "metal", "vulkan" or
+            "webgpu" for a GPU; or "stablehlo" for a device of XLA's.
         arch: Another chip than this machine's, such as "aarch64" or "sm_90".
         device: Which of the target's devices runs it: a number, a part of a name, "gpu" or "cpu".
         dims: Named dimensions to fix now. The others are taken from the inputs of each call.
@@ -94,7 +95,7 @@ def compile(
         flush_denormals=flush_denormals,
         algorithm=algorithm,
     )
-    if options.arch is None:
+    if options.is_gpu and options.arch is None:
         options = options.on_device()
 
     from fusec import caching, recompiling

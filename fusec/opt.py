@@ -18,7 +18,8 @@ from fusec.dialects.registry import DIALECTS
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.errors import FusecError
-from fusec.lowering.gpu.limits import CUDA_GPUS, GPUS
+from fusec.lowering.gpu.families import GPU_NAMES
+from fusec.lowering.gpu.limits import GPUS
 from fusec.lowering.llvm.chips import CHIP_NAMES
 from fusec.pipeline import pass_types
 from fusec.runtime.gpu.platforms import PLATFORMS
@@ -73,7 +74,7 @@ class FusecOpt(xDSLOptMain):
 
     def _target(self) -> Target:
         arch = self.args.arch
-        if arch not in (None, *(known := (*CHIP_NAMES, *(GPUS | CUDA_GPUS)))):
+        if arch not in (None, *(known := (*CHIP_NAMES, *GPU_NAMES))):
             raise FusecError(f"unknown architecture '{arch}'; choose from {', '.join(known)}")
         options = request.options(
             target=self._platform or ("opencl" if arch in GPUS else "cpu"),

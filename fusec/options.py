@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.errors import FusecError
-from fusec.lowering.gpu.limits import CUDA_GPUS, GPUS, gpu_target, with_ptx
+from fusec.lowering.gpu.families import FAMILIES, GPU_NAMES
+from fusec.lowering.gpu.limits import CUDA_GPUS, gpu_target, with_ptx
 from fusec.runtime.gpu.device import Device
 from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.host import default_threads
-from fusec.targets import ALGORITHMS
+from fusec.targets import ALGORITHMS, STABLEHLO
 
 if TYPE_CHECKING:
     from fusec.lowering.llvm import Chip
     from fusec.planning import Backend
+    from fusec.runtime.executable import AnyDevice
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Tuning:
 class Options:
     target: str = "cpu"
     arch: str | None = None
-    device: Device | None = None
+    device: "AnyDevice | None" = None
     dims: Mapping[str, int] | None = None
     weights: Path | Mapping[str, Array] | None = None
     opt_level: int = 2
@@ -51,11 +53,31 @@ class Options:
         return self.target in PLATFORMS
 
     @property
+    def is_stablehlo(self) -> bool:
+        return self.target == STABLEHLO
+
+    @property
+    def has_devices(self) -> bool:
+        return self.is_gpu or self.is_stablehlo
+
+    @property
+    def capabilities(self) -> Target:
+        """What passes know of the chip. StableHLO is for any."""
+        if self.is_stablehlo:
+            return Target(0, 0, 0, 0, threads=1, precision=self.precision)
+        return self.gpu if self.is_gpu else self.chip.target
+
+    @property
+    def gpu_device(self) -> Device | None:
+        """The device that is chosen, if a GPU target drives it."""
+        return self.device if isinstance(self.device, Device) else None
+
+    @property
     def chip(self) -> "Chip":
         """The CPU to compile for. Tests put their own here."""
         from fusec.lowering.llvm import find_chip
 
-        if self.arch in GPUS or self.arch in CUDA_GPUS:
+        if self.arch in GPU_NAMES:
             raise FusecError(f"{self.arch} is a GPU; its targets are: {', '.join(PLATFORMS)}")
         threads = self.threads or default_threads()
         chip = find_chip(self.arch, scalar=self.target == "scalar", threads=threads)
@@ -66,31 +88,37 @@ class Options:
     def gpu(self) -> Target:
         """The GPU to compile for. Tests put their own here."""
         gpu = self._gpu_at_hand() if self.arch is None else self._gpu_named(self.arch)
+        gpu = FAMILIES[self.target].restricted(gpu)
         return replace(gpu, algorithm=self.algorithm, precision=self.precision)
 
     def _gpu_at_hand(self) -> Target:
-        limits = (self.device or find_device(self.target)).limits
+        limits = (self.gpu_device or find_device(self.target)).limits
         gpu = gpu_target(limits.cores, limits.group_threads, limits.local_bytes)
-        return with_ptx(gpu, limits.arch, whole=self.target == "cuda") if limits.arch else gpu
+        if limits.bindings:
+            most = min(gpu.most_buffers, limits.bindings - 1)  # The status takes one.
+            gpu = replace(gpu, most_buffers=most, buffer_bytes=limits.buffer_bytes)
+        has_ptx = self.target in ("cuda", "opencl")
+        return with_ptx(gpu, limits.arch, self.target == "cuda") if limits.arch and has_ptx else gpu
 
     @property
     def _asks_for_tensor_cores(self) -> bool:
         """Otherwise OpenCL C for a named chip has no inline PTX, and runs on any device."""
-        return self.algorithm in ALGORITHMS[:-1] or self.precision == "tf32"
+        is_asked = self.algorithm in ALGORITHMS[:-1] or self.precision == "tf32"
+        return is_asked and self.target == "opencl"
 
     def _gpu_named(self, arch: str) -> Target:
-        known = CUDA_GPUS if self.target == "cuda" else GPUS
+        known = FAMILIES[self.target].chips
         if arch not in known:
             raise FusecError(
                 f"unknown architecture '{arch}' for {self.target}; choose from {', '.join(known)}"
             )
-        if known is GPUS and arch in CUDA_GPUS and self._asks_for_tensor_cores:
+        if arch in CUDA_GPUS and self._asks_for_tensor_cores:
             return with_ptx(known[arch], arch, whole=False)
         return known[arch]
 
     def on_device(self) -> "Options":
         """With the target's default device, if it has devices and none is chosen."""
-        if self.is_gpu and self.device is None:
+        if self.has_devices and self.device is None:
             return replace(self, device=find_device(self.target))
         return self
 
@@ -99,7 +127,7 @@ class Options:
         if self.is_gpu:
             from fusec.backends.gpu import GpuBackend
 
-            return GpuBackend(self.target, self.gpu, self.device, self.arch)
+            return GpuBackend(self.target, self.gpu, self.gpu_device, self.arch)
 
         from fusec.backends.cpu import CpuBackend
 

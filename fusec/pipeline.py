@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
+from fusec.backends import stablehlo
 from fusec.collector import collector_paused
 from fusec.compiler import fg
 from fusec.compiler.graph_passes import GRAPH_PASSES
@@ -24,6 +25,7 @@ from fusec.dialects.graph import model_of
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.verifying import verify
 from fusec.dtypes import Array
+from fusec.errors import FusecError
 from fusec.lowering.memory import PlanMemory
 from fusec.options import Options as Options
 from fusec.planning import dims_of, make_plan
@@ -93,6 +95,11 @@ def _cpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
 def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
     from fusec.lowering.gpu.coalesce import Coalesce
     from fusec.lowering.gpu.concats import SplitConcats
+    from fusec.lowering.gpu.legalise.buffers import SplitBuffers
+    from fusec.lowering.gpu.legalise.doubles import RefuseDoubles
+    from fusec.lowering.gpu.legalise.pairs import PairIntegers
+    from fusec.lowering.gpu.legalise.widths import LevelAccesses
+    from fusec.lowering.gpu.legalise.words import PackWords
     from fusec.lowering.gpu.long_lines import SplitSweeps
     from fusec.lowering.gpu.lower import LowerToGpu
     from fusec.lowering.gpu.map_threads import MapThreads
@@ -101,6 +108,7 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
     from fusec.lowering.gpu.split import SplitDepth
 
     fused: _Steps = [
+        (0, RefuseDoubles()),
         (0, SplitConcats()),
         (0, GraphToNest()),
         (2, SplitSweeps()),
@@ -119,7 +127,15 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (2, Coalesce()),
         (2, SplitDepth()),
     ]
-    return fused, [(0, LowerToGpu()), (1, MergeLaunches()), (0, PlanMemory())]
+    return fused, [
+        (0, LowerToGpu()),
+        (1, MergeLaunches()),
+        (0, SplitBuffers()),
+        (0, PairIntegers()),
+        (0, PackWords()),
+        (0, LevelAccesses()),
+        (0, PlanMemory()),
+    ]
 
 
 def pass_types(*, gpu: bool) -> list[type[Pass]]:
@@ -131,8 +147,12 @@ def pass_types(*, gpu: bool) -> list[type[Pass]]:
 
 @collector_paused()
 def compile_model(source: "Source", options: Options, observe: Observer | None = None) -> Compiled:
-    module, compilation = lower(source, options, "kernel", observe)
-    plan = make_plan(module, compilation.weights, options.backend())
+    if options.is_stablehlo:
+        module, compilation = lower(source, options, "graph", observe)
+        plan = stablehlo.make_plan(module, compilation.weights, options)
+    else:
+        module, compilation = lower(source, options, "kernel", observe)
+        plan = make_plan(module, compilation.weights, options.backend())
     return Compiled(plan, compilation.is_repeatable)
 
 
@@ -146,8 +166,16 @@ def emit(
     level: Level | Literal["source", "asm"],
     observe: Observer | None = None,
 ) -> str:
+    if options.is_stablehlo and level in ("fused", "kernel"):
+        raise FusecError(
+            f"target '{options.target}' has no level '{level}', as XLA does the fusing; "
+            "its levels are graph, source and asm"
+        )
     if level != "source" and level != "asm":
         return module_text(lower(source, options, level, observe)[0], locations=False)
+    if options.is_stablehlo:
+        plan = compile_plan(source, options, observe)
+        return plan.kernels[0].code if level == "source" else stablehlo.optimised_hlo(plan, options)
     backend = options.backend()
     text = backend.source(lower(source, options, "kernel", observe)[0])
     return text if level == "source" else backend.assembly(text)
@@ -168,10 +196,10 @@ def lower(
 ) -> tuple[ModuleOp, Compilation]:
     with collector_paused():
         module, weights = build(source, options)
-        compilation = Compilation(options.gpu if options.is_gpu else options.chip.target, weights)
+        compilation = Compilation(options.capabilities, weights)
         machine = _machine_to_tune(source, module, options) if options.tune else None
         for level, steps in _passes_for(options, machine).items():
-            for step in steps:
+            for step in (each for each in steps if each.is_for(compilation.target)):
                 step.apply(compilation, module)
                 if observe:
                     observe(compilation.statistics[-1], module)

@@ -92,6 +92,13 @@ class Formulas:
         shape = tuple(n if isinstance(n, int) else str(n) for n in tensor.memory_shape)
         return Argument(name, tensor.dtype, shape, tuple(map(self.of, tensor.memory_shape)))
 
+    def requirements(self, ops: Sequence[Operation]) -> tuple[Requirement, ...]:
+        return tuple(
+            Requirement(self.of(op.nonnegative.data), op.message.data)
+            for op in ops
+            if isinstance(op, RequireOp)
+        )
+
 
 class Step(NamedTuple):
     launch: LaunchOp
@@ -160,11 +167,7 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
         name=model.sym_name.data,
         platform=backend.platform,
         dims=formulas.dims,
-        requirements=tuple(
-            Requirement(formulas.of(op.nonnegative.data), op.message.data)
-            for op in ops
-            if isinstance(op, RequireOp)
-        ),
+        requirements=formulas.requirements(ops),
         inputs=tuple(formulas.argument(*each) for each in inputs.items()),
         outputs=tuple(formulas.argument(*each) for each in outputs.items()),
         weights=tuple(np.ascontiguousarray(weights[key]) for key in keys),

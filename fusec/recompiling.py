@@ -21,6 +21,8 @@ from fusec.runtime.executable import Executable, Interface, Runner, runner_for
 from fusec.runtime.gpu.arrays import GpuArray
 from fusec.runtime.gpu.device import Device
 from fusec.runtime.gpu.loans import Loans
+from fusec.runtime.gpu.stablehlo import XlaDevice
+from fusec.runtime.pjrt.arrays import XlaArray
 from fusec.runtime.plan import Plan
 from fusec.runtime.sizes import SizeError
 from fusec.variants import Fixed, Need, Variants, decided
@@ -113,15 +115,18 @@ class _Recompiler:
             return self._variants.search(arrays, attempt)
 
     def gpu(self) -> Device | None:
-        return self._options.on_device().device
+        return self._options.on_device().gpu_device
 
     def to_device(self, dense: Array) -> DeviceArray:
-        if device := self.gpu():
+        device = self._options.on_device().device
+        if isinstance(device, XlaDevice):
+            return XlaArray.copy_of(device, dense)
+        if device:
             return GpuArray.copy_of(device, dense, "the tensor")
         return CpuArray.copy_of(dense)
 
     def synchronize(self) -> None:
-        if device := self.gpu():
+        if device := self._options.on_device().device:
             device.synchronize()
 
 

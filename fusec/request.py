@@ -19,11 +19,11 @@ from fusec.runtime.files import as_path
 from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.host import MAX_THREADS
-from fusec.targets import ABSENT_TARGETS, ALGORITHMS, PRECISIONS, TARGETS
+from fusec.targets import ALGORITHMS, PRECISIONS, STABLEHLO, TARGETS
 
 if TYPE_CHECKING:
     from fusec.pipeline import Source
-    from fusec.runtime.gpu.device import Device
+    from fusec.runtime.executable import AnyDevice
 
 
 def read_source(source: object) -> "Source":
@@ -66,17 +66,20 @@ def options(
     flush_denormals: object = False,
     algorithm: object = None,
 ) -> Options:
-    if not isinstance(target, str) or target not in (*TARGETS, *ABSENT_TARGETS):
+    if not isinstance(target, str) or target not in TARGETS:
         raise unknown_name("target", target, list(TARGETS))
-    if target in ABSENT_TARGETS:
-        raise FusecError(
-            f"this version of fusec has no target '{target}'; its targets are: {', '.join(TARGETS)}"
-        )
     if not (arch is None or isinstance(arch, str)):
         raise FusecError(f"arch must be a name such as 'x86-64-v3', not {arch!r}")
     precision = _one_of(PRECISIONS, precision, "precision")
     algorithm = _one_of(ALGORITHMS, algorithm, "algorithm")
-    if target not in PLATFORMS and (algorithm or precision == "tf32"):
+    if target == STABLEHLO:
+        decided_by_xla = {"arch": arch is not None, "algorithm": algorithm, "tune": _tuning(tune)}
+        if asked := next((name for name, is_given in decided_by_xla.items() if is_given), None):
+            raise FusecError(
+                f"{asked} cannot apply to target '{target}': its text is the same for every chip, "
+                "and XLA chooses the kernels for the device that runs it"
+            )
+    elif target not in PLATFORMS and (algorithm or precision == "tf32"):
         asked = f"algorithm '{algorithm}'" if algorithm else "precision 'tf32'"
         raise FusecError(
             f"{asked} cannot apply to target '{target}'; it is for GPUs: {', '.join(PLATFORMS)}"
@@ -98,11 +101,11 @@ def options(
     )
 
 
-def named_device(target: str, device: object) -> "Device | None":
+def named_device(target: str, device: object) -> "AnyDevice | None":
     """None where no device is named, and on the CPU."""
     if device is None:
         return None
-    if target in PLATFORMS:
+    if target in PLATFORMS or target == STABLEHLO:
         return find_device(target, device)
     if str(device) not in ("cpu", "0"):
         raise FusecError(

@@ -4,6 +4,7 @@ Every key is spelled out: files outlive the names of classes and fields. See doc
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -16,9 +17,11 @@ from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.operation import FusedOperation, Unfused
 from fusec.runtime.plan import (
     Argument,
+    Code,
     Dispatch,
     FusedKernel,
     GpuCode,
+    Invocation,
     KernelStep,
     Launch,
     NativeCode,
@@ -27,6 +30,7 @@ from fusec.runtime.plan import (
     PythonStep,
     Requirement,
     SourceOperation,
+    StableHloCode,
     Step,
     Workload,
     Workloads,
@@ -41,7 +45,7 @@ Extent: TypeAlias = tuple[int, int]
 Store: TypeAlias = Callable[[bytes | Array], Extent]
 Fetch: TypeAlias = Callable[[Extent, tuple[int, ...], Type], Array]
 
-_NATIVE_CODE = "native"
+_NATIVE_CODE, _STABLEHLO_CODE = "native", "stablehlo"
 
 
 def describe(plan: Plan, store: Store) -> Record:
@@ -66,7 +70,7 @@ def describe(plan: Plan, store: Store) -> Record:
             for weight in plan.weights
         ],
         "arena_bytes": plan.arena_bytes,
-        "code": _describe_code(plan.code, store),
+        "code": _describe_code(plan.code, store, store_text),
         "steps": [_describe_step(step) for step in plan.launches],
         "failures": [_valid(message) for message in plan.failures],
         "kernels": [_describe_kernel(kernel, store_text(kernel.code)) for kernel in plan.kernels],
@@ -133,7 +137,9 @@ def _restore_argument(record: Record) -> Argument:
     return Argument(record["name"], dtype, tuple(record["shape"]), tuple(record["sizes"]))
 
 
-def _describe_code(code: NativeCode | GpuCode, store: Store) -> Record:
+def _describe_code(code: Code, store: Store, store_text: Callable[[str], Extent]) -> Record:
+    if isinstance(code, StableHloCode):
+        return {"kind": _STABLEHLO_CODE, "text": store_text(code.text)}
     if isinstance(code, GpuCode):
         text = store(_valid(code.text).encode())
         return {"kind": code.language, "text": text, "uses_f64": code.uses_f64, "chip": code.needs}
@@ -146,11 +152,13 @@ def _describe_code(code: NativeCode | GpuCode, store: Store) -> Record:
     }
 
 
-def _restore_code(record: Record, fetch: Callable[[Extent], bytes]) -> NativeCode | GpuCode:
+def _restore_code(record: Record, fetch: Callable[[Extent], bytes]) -> Code:
     if record["kind"] == _NATIVE_CODE:
         triple, features, pool = record["triple"], tuple(record["features"]), record.get("pool")
         pool = pool and PoolCode(pool["edition"], fetch(pool["object"]))
         return NativeCode(triple, features, fetch(record["object"]), pool)
+    if record["kind"] == _STABLEHLO_CODE:
+        return StableHloCode(fetch(record["text"]).decode())
     if record["kind"] in PLATFORMS:
         text = fetch(record["text"]).decode()
         return GpuCode(record["kind"], text, record["uses_f64"], record.get("chip"))
@@ -190,6 +198,11 @@ def _restore_step(record: Record, plan: Record, fused: int = 1) -> Step:
         state = {**record["state"], "buffers": record["buffers"]}
     dimensions = tuple(record.get("dimensions", plan["dims"]))
     fused = record.get("fused", fused)
+    if plan["code"]["kind"] == _STABLEHLO_CODE:
+        if name != Invocation.name:
+            raise _unknown("the operation", name)
+        invocation = Invocation.from_state(plan["platform"], state)
+        return replace(invocation, num_ops_fused=fused, dimensions=dimensions)
     operation = registry.restored(name, plan["platform"], state, fused, dimensions)
     if isinstance(operation, Launch | Dispatch):
         if isinstance(operation, Launch) != (plan["code"]["kind"] == _NATIVE_CODE):

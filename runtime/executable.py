@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, cast
 
 from numpy import dtype
 
@@ -11,10 +11,13 @@ from fusec.errors import FusecError
 from fusec.runtime import arguments, artifact
 from fusec.runtime.arguments import DeviceArray
 from fusec.runtime.operation import FusedOperation
-from fusec.runtime.plan import Argument, FusedKernel, GpuCode, Plan
+from fusec.runtime.plan import Argument, FusedKernel, GpuCode, Plan, StableHloCode
 
 if TYPE_CHECKING:
     from fusec.runtime.gpu.device import Device
+    from fusec.runtime.gpu.stablehlo import XlaDevice
+
+    AnyDevice: TypeAlias = Device | XlaDevice
 
 
 class TensorSpec(NamedTuple):
@@ -59,12 +62,16 @@ class Runner(Protocol):
     def synchronize(self) -> None: ...
 
 
-def runner_for(plan: Plan, threads: int | None, device: "Device | None") -> Runner:
-    """Each is imported when needed."""
+def runner_for(plan: Plan, threads: int | None, device: "AnyDevice | None") -> Runner:
+    """Each is imported when needed. The device is one of the plan's platform."""
     if isinstance(plan.code, GpuCode):
         from fusec.runtime.gpu.runner import GpuRunner
 
-        return GpuRunner(plan, device)
+        return GpuRunner(plan, cast("Device | None", device))
+    if isinstance(plan.code, StableHloCode):
+        from fusec.runtime.pjrt.runner import XlaRunner
+
+        return XlaRunner(plan, cast("XlaDevice | None", device))
 
     from fusec.runtime.cpu.runner import CpuRunner
 
@@ -75,7 +82,7 @@ class Executable:
     """A compiled graph. Get one from `fusec.compile` or `fusec.load`; threads may share it."""
 
     def __init__(
-        self, plan: Plan, threads: int | None = None, device: "Device | None" = None
+        self, plan: Plan, threads: int | None = None, device: "AnyDevice | None" = None
     ) -> None:
         self._attach(runner_for(plan, threads, device), Interface.of(plan))
 

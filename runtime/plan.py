@@ -1,6 +1,7 @@
 """A compiled model as plain data: code, weights, memory and a sequence of fused operations."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal, Self, TypeAlias
@@ -194,6 +195,21 @@ class Dispatch(KernelStep):
 
 
 @dataclass(frozen=True)
+class Invocation(KernelStep):
+    """A call of a StableHLO function, and the only step of its plan.
+
+    The function takes the inputs and then the weights, and returns the outputs. If the plan has
+    failures, it also returns a `tensor<i32>`: 0, or 1 + the position of the first that occurred.
+    """
+
+    name = "fusec.invoke"
+
+    @classmethod
+    def from_state(cls, device: str, state: Any) -> Self:
+        return cls(state["symbol"], buffers_from(state["buffers"]))
+
+
+@dataclass(frozen=True)
 class PythonStep:
     """A user's operation whose `run` is called, with what that may reach."""
 
@@ -213,7 +229,7 @@ class PythonStep:
         return *own, *(launch for each in self.fallbacks for launch in each.launches)
 
 
-Step: TypeAlias = Launch | Dispatch | PythonStep
+Step: TypeAlias = Launch | Dispatch | Invocation | PythonStep
 
 
 @dataclass(frozen=True)
@@ -312,6 +328,20 @@ class GpuCode:
 
 
 @dataclass(frozen=True)
+class StableHloCode:
+    """A StableHLO module, with `${N}` for the value of formula N wherever a size is not fixed."""
+
+    text: str = field(repr=False)
+
+    def filled(self, values: Sequence[int]) -> str:
+        """The module for these values of `Plan.formulas`, of which some may be negative."""
+        return re.sub(r"\$\{(\d+)\}", lambda blank: str(values[int(blank[1])]), self.text)
+
+
+Code: TypeAlias = NativeCode | GpuCode | StableHloCode
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     platform: str
@@ -323,7 +353,7 @@ class Plan:
     weights: tuple[Array, ...]
     """Contiguous, and laid out as the kernels read them."""
     arena_bytes: Size
-    code: NativeCode | GpuCode
+    code: Code
     launches: tuple[Step, ...]
     failures: tuple[str, ...]
     kernels: tuple[FusedKernel, ...]

@@ -11,7 +11,9 @@ HOPPER = ("tma", "specialised", "simple")
 
 
 def device(arch):
-    limits = SimpleNamespace(cores=8, group_threads=1024, local_bytes=1 << 16, arch=arch)
+    limits = SimpleNamespace(
+        cores=8, group_threads=1024, local_bytes=1 << 16, arch=arch, bindings=0
+    )
     return SimpleNamespace(limits=limits)
 
 

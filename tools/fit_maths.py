@@ -1,4 +1,4 @@
-"""Fits the polynomials of the vector maths, and writes lowering/llvm/maths/coefficients.py.
+"""Fits the polynomials of the transcendental functions, and writes lowering/maths/coefficients.py.
 
 Usage: python tools/fit_maths.py
 It needs the `tools` extra, and prints each fit's worst relative error.
@@ -12,7 +12,7 @@ import mpmath as mp
 import numpy as np
 
 mp.mp.prec = 300
-OUTPUT = Path(__file__).parents[1] / "lowering/llvm/maths/coefficients.py"
+OUTPUT = Path(__file__).parents[1] / "lowering/maths/coefficients.py"
 TYPES = {"F32": np.float32, "F64": np.float64}
 POINTS = 400
 
@@ -22,7 +22,7 @@ class Fit:
     name: str
     formula: str
     terms: dict[str, int]
-    interval: tuple[float, float]
+    interval: tuple[float, float] | dict[str, tuple[float, float]]
     sample: Callable
     """From x to P's argument, P's ideal value, and the result's relative error per unit of P's."""
 
@@ -42,6 +42,16 @@ def tanh(x):
 def erf(x):
     y = mp.erf(x) / mp.sqrt(mp.erfc(x) * (1 + mp.erf(x)))
     return x**2, y / x - 1, x / (y * (1 + y**2))
+
+
+def small_erf(x):
+    return x**2, mp.erf(x) / x, x / mp.erf(x)
+
+
+def erfc(x):
+    """The weight is above the true 4 P^3 / erf where erfc is small: GELU needs those last bits."""
+    root = mp.root(mp.erfc(x), 4)
+    return x - 1, root, 3 * root**2
 
 
 def log(x):
@@ -66,9 +76,25 @@ FITS = [
     Fit("TANH", "tanh(x) = x + x^3 P(x^2)", {"F32": 2, "F64": 6}, (0, 0.1734), tanh),
     Fit("ERF", "erf(x) = y / sqrt(1 + y^2), y = x + x P(x^2)", {"F32": 9, "F64": 28}, (0, 6), erf),
     Fit("LOG", "2 atanh(x) = 2x + x^3 P(x^2)", {"F32": 3, "F64": 7}, (0, 0.1716), log),
-    Fit("LONG_LOG", "2 atanh(x) = 2x + 2x^3/3 + x^5 P(x^2)", {"F64": 8}, (0, 0.1716), long_log),
+    Fit(
+        "LONG_LOG",
+        "2 atanh(x) = 2x + 2x^3/3 + x^5 P(x^2)",
+        {"F32": 3, "F64": 8},
+        (0, 0.1716),
+        long_log,
+    ),
     Fit("SIN", "sin(x) = x + x^3 P(x^2)", {"F32": 3, "F64": 6}, (0, 0.7855), sin),
     Fit("COS", "cos(x) = 1 + x^2 P(x^2)", {"F32": 4, "F64": 7}, (0, 0.7855), cos),
+    # For shaders, whose division is too inexact for the formulas of TANH and ERF.
+    Fit("SMALL_TANH", "tanh(x) = x + x^3 P(x^2), up to 1", {"F32": 7, "F64": 15}, (0, 1), tanh),
+    Fit("SMALL_ERF", "erf(x) = x P(x^2), up to 1", {"F32": 7, "F64": 12}, (0, 1), small_erf),
+    Fit(
+        "ERFC",
+        "1 - erf(x) = P(x - 1)^4, from 1 until erf rounds to 1",
+        {"F32": 9, "F64": 24},
+        {"F32": (1, 4), "F64": (1, 6)},
+        erfc,
+    ),
 ]
 
 
@@ -110,7 +136,7 @@ def minimax(basis, target):
 
 def solve(fit, type):
     """Rounds one coefficient at a time, and lets the later ones make up for it."""
-    low, high = fit.interval
+    low, high = fit.interval[type] if isinstance(fit.interval, dict) else fit.interval
     nodes = (1 - np.cos(np.pi * (np.arange(POINTS) + 0.5) / POINTS)) / 2
     samples = [fit.sample(mp.mpf(low + (high - low) * node)) for node in nodes]
     if fit.name == "ERF":

@@ -17,14 +17,17 @@ from fusec.dialects.analysis import (
     volume,
     work,
 )
+from fusec.dialects.bindings import kernel_bindings
 from fusec.dialects.index import Axis, Index, stride, total
 from fusec.dialects.memo import cached_property
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.products import Product
-from fusec.dialects.target import MOST_GPU_BUFFERS, Target
+from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Read, Sweep
 
 MOST_STAGES = 32
+MOST_TENSORS = 56
+"""That a GPU's kernel reads, stages or writes. Each may take registers."""
 ENOUGH_ROWS = 8
 SMALL_WORK = 200_000
 """Scalar instructions that one thread gets through before others could help."""
@@ -87,9 +90,10 @@ class Group:
     def has_contraction(self) -> bool:
         return any(Contraction.match(op.nest) for op in self.rows)
 
-    @property
-    def fits_gpu_parameters(self) -> bool:
-        return len({x for op in self.rows for x in (*op.operands, op.result)}) <= MOST_GPU_BUFFERS
+    def fits_gpu(self, target: Target, streams: bool = False) -> bool:
+        tensors = {x for op in self.rows for x in (*op.operands, op.result)}
+        bindings = kernel_bindings(self.rows, len(self.shared), target, streams)
+        return len(tensors) <= MOST_TENSORS and bindings <= target.most_buffers
 
     def reads(self) -> Iterable[tuple[ComputeOp, Read]]:
         return ((op, read) for op in self.rows for read in op.nest.reads)
@@ -185,7 +189,7 @@ def _leaves_few_columns(joined: Group, parts: tuple[Group, Group]) -> bool:
 
 def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
     """A launch is dear, but a row gets only one core, and a product among rows has no tiles."""
-    if not joined.fits_gpu_parameters:
+    if not joined.fits_gpu(target):
         return False
     rows, load = volume(joined.shared), joined.work
     wide = [op for op, shared in joined.rows.items() if len(shared) < len(op.nest.axes)]

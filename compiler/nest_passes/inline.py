@@ -11,15 +11,17 @@ from itertools import count
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 
+from fusec.compiler.nest_passes.softmax import likely_attention
 from fusec.compiler.nest_passes.split import affine_after_splits
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, cost, is_window, typical, volume
 from fusec.dialects.attributes import Size, tensor_of
 from fusec.dialects.base import merge_locations
+from fusec.dialects.bindings import bindings_of, pieces_of, written_bindings
 from fusec.dialects.index import Axis, axes_of, divisions, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.target import MOST_GPU_BUFFERS, Target
+from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Change, Guard, Lookup, Read, Reduce, Sweep, Term
 from fusec.dialects.walks import pinned_of
 
@@ -150,6 +152,9 @@ class _Inliner:
         """Of one element, with everything upstream of it inlined that could be."""
         self.ingredients: dict[SSAValue, int] = {}
         """The size of the largest stored tensor that a chain of maps starts from."""
+        large = (op for op in ops if pieces_of(op.result, target) > 1)
+        self.streamed: set[SSAValue] = {x.result for op in large for x in likely_attention(op)}
+        """Attention never stores its scores, so their size does not count against its buffers."""
         reduced = {read.value for op in ops if (r := op.nest.reduction) for read in term.reads(r)}
         for op in ops:
             follows = any(
@@ -217,11 +222,19 @@ class _Inliner:
             growth[context.root] += len(op.nest.nodes)
             if sum(len(divisions(index)) for index in read.indices) > MOST_DIVISIONS:
                 return False
-        if self.target.is_gpu and any(
-            len(root.sources.union(op.operands)) > MOST_GPU_BUFFERS for root in growth
-        ):
+        if self.target.is_gpu and not all(self._can_bind(root, op) for root in growth):
             return False
         return all(root.size + extra <= LARGEST_TERM for root, extra in growth.items())
+
+    def _can_bind(self, root: _Root, op: ComputeOp) -> bool:
+        """A root that is past the limit may yet come within it, if large sources are inlined."""
+        target, streamed = self.target, self.streamed
+        before, after = (
+            len(sources & streamed) + bindings_of(sources - streamed, target)
+            for sources in (root.sources, root.sources.union(op.operands) - {op.result})
+        )
+        written = 1 if root.op.result in streamed else written_bindings(root.op, target)
+        return after + written <= target.most_buffers or after <= before
 
     def _instance(self, op: ComputeOp, read: Read, repeated: bool) -> Term:
         """The producer's term at the indices of `read`."""

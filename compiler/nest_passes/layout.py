@@ -16,6 +16,7 @@ from fusec.dialects.analysis import (
     volume,
 )
 from fusec.dialects.attributes import Tensor, TensorType
+from fusec.dialects.bindings import pieces_for
 from fusec.dialects.index import Index, axes_of, estimate, round_up, stride
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -34,12 +35,14 @@ class AssignLayouts(Pass):
     takes = "nest.compute"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        outputs = pinned_of(module)
+        outputs, target = pinned_of(module), compilation.target
         for op in computes_of(module):
             if op.result not in outputs and op.tensor.rank > 1:
-                lanes = compilation.target.lanes(op.tensor.dtype.bytes)
+                lanes = target.lanes(op.tensor.dtype.bytes)
                 order = _for_groups(op, _for_consumers(op, _producers_order(op)), lanes)
                 tensor = _padded(op, op.tensor.with_order(order), lanes)
+                if pieces_for(tensor, target) > pieces_for(op.tensor, target):
+                    tensor = op.tensor.with_order(order)
                 if tensor != op.tensor:
                     Rewriter.replace_value_with_new_type(op.result, TensorType(tensor))
                     statistics.nodes_modified += 1

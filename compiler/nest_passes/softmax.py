@@ -14,6 +14,7 @@ from fusec.dialects.index import Axis
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.products import Attention, without_nan
+from fusec.dialects.target import Target
 from fusec.dialects.term import Apply, Cast, Change, Constant, Read, Reduce, Term
 
 
@@ -30,15 +31,16 @@ class FactorSoftmax(Pass):
     takes = "nest.compute"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        target = compilation.target
         for scores in computes_of(module):
             if not (stages := _stages_from(scores)):
                 continue
             mix, before = stages[-1], stages[-1].nest
             for found in Contraction.orientations(before):
-                if compilation.target.matrix_algorithms:
+                if target.matrix_algorithms:
                     found = _rounded_later(found, mix)
                 mix.nest = _factored(before, found, stages)
-                if _is_online(scores) if compilation.target.is_gpu else _is_mean(found, stages):
+                if _is_online(scores, target) if target.is_gpu else _is_mean(found, stages):
                     statistics.nodes_modified += mix.nest != before
                     break
                 mix.nest = before
@@ -55,8 +57,8 @@ def _rounded_later(product: Contraction, mix: ComputeOp) -> Contraction:
             return product
 
 
-def _is_online(scores: ComputeOp) -> bool:
-    group = attention_from(scores)
+def _is_online(scores: ComputeOp, target: Target) -> bool:
+    group = attention_from(scores, target)
     return bool(group and (attention := Attention.match(group.rows)) and attention.top)
 
 
@@ -190,7 +192,15 @@ def _stages_from(scores: ComputeOp) -> list[ComputeOp]:
     return [*ordered, *ends]
 
 
-def attention_from(scores: ComputeOp) -> Group | None:
+def likely_attention(scores: ComputeOp) -> list[ComputeOp]:
+    """The stages before the second contraction, if they may be a softmax that is not yet fused."""
+    stages = _stages_from(scores)[:-1]
+    nodes = [node for op in stages[1:] for node in op.nest.nodes]
+    has_exp = any(isinstance(node, Apply) and node.op == "exp" for node in nodes)
+    return stages if has_exp and any(isinstance(node, Reduce) for node in nodes) else []
+
+
+def attention_from(scores: ComputeOp, target: Target) -> Group | None:
     """The attention whose scores these are, with the rows that its stages share."""
     if not (stages := _stages_from(scores)):
         return None
@@ -198,4 +208,4 @@ def attention_from(scores: ComputeOp) -> Group | None:
     for op in stages[1:]:
         reader = Group.of(op)
         group = reader.joined(group, reader.rows_read_from(group))
-    return group if group.fits_gpu_parameters and Attention.match(group.rows) else None
+    return group if group.fits_gpu(target, streams=True) and Attention.match(group.rows) else None

@@ -68,7 +68,7 @@ class _Grouping:
         """Those that are in a group already."""
 
     def add(self, op: ComputeOp, fuse: bool) -> None:
-        attention = attention_from(op) if fuse and self.target.is_gpu else None
+        attention = attention_from(op, self.target) if fuse and self.target.is_gpu else None
         if attention and all(x in self.ops and x not in self.group_of for x in attention.rows):
             # Its stages pay only all together, so they cannot join one at a time.
             self._enter(attention)

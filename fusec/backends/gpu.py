@@ -12,15 +12,12 @@ from fusec.dialects.kernel import element_of, local_bytes_of
 from fusec.dialects.target import Target
 from fusec.dialects.tensor_cores import TensorMapOp
 from fusec.errors import FusecError
-from fusec.lowering.source import Cuda, OpenCL, emit
+from fusec.lowering.source import emit, syntax_for
 from fusec.lowering.source.ptx import chip_for
 from fusec.planning import Backend, Built, Formulas, Step
 from fusec.runtime.gpu.device import Device
 from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.plan import Dispatch, GpuCode, TensorMap
-
-SYNTAXES = {"opencl": OpenCL, "cuda": Cuda}
-"""One for each of `PLATFORMS`."""
 
 
 class GpuBackend(Backend):
@@ -28,17 +25,18 @@ class GpuBackend(Backend):
         self, platform: str, target: Target, device: Device | None, arch: str | None
     ) -> None:
         super().__init__(platform, target)
-        self._syntax, self._device, self._arch = SYNTAXES[platform](), device, arch
+        self._syntax, self._device, self._arch = syntax_for(platform), device, arch
 
     def source(self, module: ModuleOp) -> str:
         return emit(module, self._syntax).text
 
     def assembly(self, source: str) -> str:
-        if self.platform == "cuda":
+        if self.platform in ("cuda", "hip"):  # Their compilers need no device.
+            from fusec.runtime.gpu import hiprtc
             from fusec.runtime.gpu.cuda import nvrtc
 
             arch = self._arch or (self._device or find_device(self.platform)).limits.arch
-            return nvrtc.ptx(source, str(arch))
+            return (nvrtc.ptx if self.platform == "cuda" else hiprtc.assembly)(source, str(arch))
         device = self._device or find_device(self.platform)
         binary = device.binary(device.build(source, wide=False)).rstrip(b"\0")
         with suppress(UnicodeDecodeError):

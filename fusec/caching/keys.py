@@ -43,7 +43,7 @@ def plan_key(source: object, weights: object, fixed: Fixed | None, options: Opti
             "source": source,
             "fixed": fixed,
             "options": asked,
-            "chip": options.gpu if options.is_gpu else options.chip,
+            "chip": options.capabilities if options.has_devices else options.chip,
             # A plan in which one of these matched is not stored, as it depends on their code too.
             "patterns": [(x.name, x.pattern, x.example) for x in registry.with_patterns()],
         }
@@ -66,7 +66,7 @@ def _timed_on(options: Options) -> object:
     """Without tuning, devices of equal limits get equal plans."""
     if options.tune is None:
         return None
-    if device := options.on_device().device:
+    if device := options.on_device().gpu_device:
         return str(device), device.limits
 
     from fusec.lowering.llvm import find_chip

@@ -15,11 +15,12 @@ from fusec.cli import console, tensors
 from fusec.cli.options import Job, Level
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+from fusec.lowering.gpu.families import FAMILIES
 from fusec.runtime import artifact
 from fusec.runtime.files import replacing
-from fusec.runtime.gpu.device import Device, Unavailable
+from fusec.runtime.gpu.device import Unavailable
 from fusec.runtime.memory import describe_bytes
-from fusec.runtime.plan import FusedKernel, Plan
+from fusec.runtime.plan import FusedKernel, Plan, StableHloCode
 from fusec.runtime.sizes import SizeError, Sizes, sizes_for
 from fusec.variants import Fixed, Need, Variants, decided
 
@@ -27,9 +28,7 @@ if TYPE_CHECKING:  # A plan from the cache needs no xDSL.
     from xdsl.dialects.builtin import ModuleOp
 
     from fusec.dialects.passes import Statistics
-
-_ANY_GPU = {"cuda": "sm_86", "opencl": "portable"}
-"""Without a device. Every NVIDIA chip from sm_80 on has sm_86's instructions and local memory."""
+    from fusec.runtime.executable import AnyDevice
 
 
 class Compiler:
@@ -60,7 +59,8 @@ class Compiler:
         self._fixed: Fixed | None = None
         self._was_cached = False
         self.passes: list[Statistics] = []
-        if self._options.is_gpu and (needs_device or job.arch is None):
+        is_sized_for_device = self._options.is_gpu and job.arch is None
+        if is_sized_for_device or (needs_device and self._options.has_devices):
             self._choose_device(needs_device)
 
     def _choose_device(self, is_needed: bool) -> None:
@@ -69,14 +69,14 @@ class Compiler:
         except Unavailable as error:
             if is_needed:
                 raise
-            arch = _ANY_GPU[self._options.target]
+            arch = FAMILIES[self._options.target].any_chip
             console.note(f"compiling for --arch {arch}, because {error}")
             self._options = replace(self._options, arch=arch)
         else:
             console.note(f"using {self.device}")
 
     @property
-    def device(self) -> Device | None:
+    def device(self) -> "AnyDevice | None":
         return self._options.device
 
     def graph(self) -> "tuple[ModuleOp, dict[str, Array]]":
@@ -180,6 +180,13 @@ def _write_text(path: Path, text: str) -> None:
 
 
 def show_plan(plan: Plan) -> None:
+    weights = describe_bytes(sum(weight.nbytes for weight in plan.weights))
+    operations = console.count(sum(len(k.operations) for k in plan.kernels), "operation")
+    if isinstance(plan.code, StableHloCode):
+        click.echo(f"{plan.name}: {operations} in one module for {plan.platform}, which XLA fuses")
+        click.echo(f"operations: {_operations(plan.kernels[0]) or 'none'}")
+        click.echo(f"memory: {weights} of weights")
+        return
     rows = (
         (k.id, k.name, k.pattern, describe_bytes(k.memory_savings), _operations(k))
         for k in plan.kernels
@@ -187,11 +194,9 @@ def show_plan(plan: Plan) -> None:
     console.table(("id", "kernel", "pattern", "saves", "operations"), rows, numbers=("id", "saves"))
     if plan.dims:
         click.echo("(savings at typical sizes of the named dimensions)")
-    operations = console.count(sum(len(k.operations) for k in plan.kernels), "operation")
     fusions = console.count(sum(len(k.operations) > 1 for k in plan.kernels), "fusion")
     kernels = console.count(len(plan.kernels), "kernel")
     click.echo(f"\n{plan.name}: {operations} in {kernels} ({fusions}) for {plan.platform}")
-    weights = describe_bytes(sum(weight.nbytes for weight in plan.weights))
     click.echo(f"memory: {weights} of weights, {_arena(plan)}")
 
 

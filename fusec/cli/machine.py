@@ -14,7 +14,7 @@ from fusec.runtime.gpu.device import Device, Unavailable
 from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.host import default_threads
 from fusec.runtime.memory import describe_bytes
-from fusec.targets import ABSENT_TARGETS, TARGETS
+from fusec.targets import TARGETS
 
 
 def show_targets() -> None:
@@ -26,8 +26,7 @@ def show_targets() -> None:
         except Unavailable as error:
             missing[platform] = error
     present = [(n, "yes", "no" if n in missing else "yes", text) for n, text in TARGETS.items()]
-    absent = [(name, "no", "no", "not in this version of fusec") for name in ABSENT_TARGETS]
-    console.table(("target", "compiles", "runs here", ""), present + absent)
+    console.table(("target", "compiles", "runs here", ""), present)
     click.echo()
     console.table(("arch", "vectors", "runs here"), map(_architecture, CHIP_NAMES))
     click.echo()

@@ -10,7 +10,7 @@ import click
 
 from fusec.errors import FusecError
 from fusec.runtime.host import MAX_THREADS
-from fusec.targets import ABSENT_TARGETS, ALGORITHMS, PRECISIONS, TARGETS
+from fusec.targets import ALGORITHMS, PRECISIONS, TARGETS
 
 Level: TypeAlias = Literal["graph", "fused", "kernel", "source", "asm"]
 _Command: TypeAlias = Callable[..., Any]
@@ -111,7 +111,7 @@ model_options = _all_of(
     click.option(
         "-t",
         "--target",
-        type=click.Choice([*TARGETS, *ABSENT_TARGETS]),
+        type=click.Choice(list(TARGETS)),
         metavar="NAME",
         help=f"One of {', '.join(TARGETS)}. [default: cpu]",
     ),

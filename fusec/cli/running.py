@@ -16,13 +16,13 @@ from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
 from fusec.runtime import artifact
 from fusec.runtime.executable import Executable
-from fusec.runtime.gpu.device import Device
 from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.host import default_threads
-from fusec.runtime.plan import GpuCode, Plan, describe_shape
+from fusec.runtime.plan import NativeCode, Plan, describe_shape
 
 if TYPE_CHECKING:
     from fusec.cli.compiling import Compiler
+    from fusec.runtime.executable import AnyDevice
 
 _WARM_UP_SECONDS = 0.1
 _BENCH_SECONDS = 1.0
@@ -33,7 +33,7 @@ class _Prepared(NamedTuple):
     executable: Executable
     inputs: dict[str, Array]
     compiler: "Compiler | None"
-    device: Device | None
+    device: "AnyDevice | None"
     made_up: bool
     """Whether some inputs are random."""
 
@@ -101,13 +101,13 @@ def _prepare(
 
 def plan_and_inputs(
     job: Job, compiler: "Compiler | None", given: Mapping[str, Array], seed: int
-) -> tuple[Plan, dict[str, Array], Device | None]:
+) -> "tuple[Plan, dict[str, Array], AnyDevice | None]":
     """Without a compiler, the job's model is an `.fgx` file."""
     if compiler:
         return *compiler.plan_for(given, seed), compiler.device
     plan = load_plan(job)
     device = request.named_device(plan.platform, job.device)
-    if isinstance(plan.code, GpuCode):
+    if not isinstance(plan.code, NativeCode):
         device = device or find_device(plan.platform)
         console.note(f"using {device}")
     return plan, tensors.complete_inputs(plan, given, job.dims, seed), device

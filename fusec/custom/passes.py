@@ -11,6 +11,8 @@ from fusec.custom.lower import LowerCustom
 from fusec.custom.matching import Customs, Decision, MatchPatterns, StoreNumbers
 from fusec.dialects.passes import Compilation, Pass
 from fusec.dtypes import Array
+from fusec.lowering.gpu.legalise.pairs import PairIntegers
+from fusec.lowering.memory import PlanMemory
 from fusec.options import Options
 from fusec.planning import make_plan
 from fusec.runtime.operation import FusedOperation
@@ -50,11 +52,13 @@ class CustomPipeline:
         # Launches of different source operations must not be merged.
         alone = self.passes_at(1)
         unfused: list[Pass] = [*alone["fused"], alone["kernel"][0]]
-        *lowering, plan_memory = levels["kernel"]
+        # Fallbacks are legalised with the model's own kernels.
+        kernel = levels["kernel"]
+        late = next(n for n, x in enumerate(kernel) if isinstance(x, PairIntegers | PlanMemory))
         return {
             "graph": [*levels["graph"], StoreNumbers()],
             "fused": levels["fused"],
-            "kernel": [*lowering, LowerCustom(customs, unfused), plan_memory],
+            "kernel": [*kernel[:late], LowerCustom(customs, unfused), *kernel[late:]],
         }
 
     def _plan(

@@ -17,6 +17,7 @@ from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.host import default_threads
 from fusec.runtime.plan import KernelStep, Plan, describe_shape
 from fusec.runtime.sizes import Sizes, evaluate, sizes_for
+from fusec.targets import STABLEHLO
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ _TURNS = 5
 
 
 def check_target(target: str) -> None:
-    if target in PLATFORMS:
+    if target in PLATFORMS or target == STABLEHLO:
         raise FusecError(
             f"only kernels for the CPU can be profiled, not those for {target}; "
             "`fusec bench` times a whole call"

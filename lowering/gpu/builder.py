@@ -39,17 +39,17 @@ class GpuBuilder(Builder):
     # Indices
 
     def apply(self, op: str, *operands: SSAValue) -> SSAValue:
-        if operands[-1].type is GPU_INDEX and not scalar.SCALAR_OPS[op].predicate:
+        if operands[-1].type == GPU_INDEX and not scalar.SCALAR_OPS[op].predicate:
             return self._index_op(kernel.ApplyOp, operands, op=op)
         return super().apply(op, *operands)
 
     def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
-        if value.type is GPU_INDEX:
+        if value.type == GPU_INDEX:
             return self._pure(kernel.CastOp, (value,), Lanes(dtype))
         return super().cast(value, dtype)
 
     def bind(self, value: SSAValue, extent: Index, hint: str = "v") -> Axis:
-        if value.type is not GPU_INDEX:
+        if value.type != GPU_INDEX:
             value = self._index_op(kernel.CastOp, (value,))
         if hint != "v" and not isinstance(value.owner, kernel.ConstantOp):
             value.name_hint = value.name_hint or hint

@@ -16,7 +16,7 @@ from fusec.dialects.term import Axes, Term
 from fusec.lowering.gpu.accesses import largest, reads_of
 from fusec.lowering.gpu.limits import power_above
 from fusec.lowering.gpu.map_threads import choose_fetches, products_of
-from fusec.lowering.gpu.stages import divided_axes, own_axes
+from fusec.lowering.gpu.stages import divided_axes, own_axes, spare_bindings
 from fusec.lowering.gpu.transposing import tile_elements, turned_reads
 from fusec.lowering.weights import Packer, can_pack, erase_unused_weights
 
@@ -36,7 +36,7 @@ class Coalesce(Pass):
         for kernel in kernels_of(module):
             before = kernel.structure()
             for stage, root, axes in _walks(kernel):
-                _pack(packer, stage, root, axes)
+                _pack(packer, kernel, stage, root, axes)
             choose_fetches(kernel)
             if isinstance(schedule := kernel.schedule, Teams):
                 kernel.schedule = _transposing(kernel, schedule, compilation.target) or schedule
@@ -56,13 +56,18 @@ def _walks(kernel: KernelOp) -> Iterator[tuple[ComputeOp, Term, Axes]]:
             yield stage, stage.nest.body, rows + within if schedule.along_rows else within + rows
 
 
-def _pack(packer: Packer, stage: ComputeOp, root: Term, axes: Axes) -> None:
+def _pack(packer: Packer, kernel: KernelOp, stage: ComputeOp, root: Term, axes: Axes) -> None:
+    """A weight that is read in two orders becomes two, for which there may be no room."""
     packed: dict[Term, Term] = {
         read: packer.in_order(read, axes)
         for read in (term.reads(root) if axes and not isinstance(root, term.Sweep) else ())
         if stride(offset(read), axes[-1]) not in (0, 1) and can_pack(read, axes)
     }
-    stage.nest = stage.nest.replaced(packed.get)
+    target, nest = packer.compilation.target, stage.nest
+    if packed:
+        stage.nest = nest.replaced(packed.get)
+        if spare_bindings(kernel, target) < 0:
+            stage.nest = nest
 
 
 def _transposing(kernel: KernelOp, teams: Teams, target: Target) -> Transposing | None:

@@ -1,4 +1,4 @@
-"""Keeps kernels within the number of parameters that every driver takes."""
+"""Keeps kernels within the number of buffers that the target binds."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,11 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.attributes import Tensor, tensor_of
+from fusec.dialects.bindings import bindings_of, pieces_for, pieces_of
 from fusec.dialects.graph import ConcatOp, model_of, replaced
 from fusec.dialects.index import total
 from fusec.dialects.passes import Compilation, Pass, Statistics
-from fusec.dialects.target import MOST_GPU_BUFFERS
-
-MOST_PARTS = MOST_GPU_BUFFERS - 8
+from fusec.dialects.target import Target
 
 
 @dataclass(frozen=True)
@@ -22,17 +21,36 @@ class SplitConcats(Pass):
     name = "split-concats"
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        target = compilation.target
         for op in list(model_of(module).body.ops):
-            while isinstance(op, ConcatOp) and len(set(op.parts)) > MOST_PARTS:
-                starts = range(0, len(op.parts), MOST_PARTS)
-                op.operands = [_joined(op, op.parts[n : n + MOST_PARTS]) for n in starts]
+            while isinstance(op, ConcatOp) and (runs := _runs(op, target)):
+                op.operands = [_joined(op, parts) for parts in runs]
                 statistics.nodes_modified += 1
 
 
-def _joined(whole: ConcatOp, parts: tuple[SSAValue, ...]) -> SSAValue:
+def _runs(op: ConcatOp, target: Target) -> list[list[SSAValue]]:
+    """The neighbours to join first. None if it fits as it is, or if no two can be joined."""
+    most = 1 + target.most_buffers * 6 // 7  # The rest is for what fusion brings.
+    if bindings_of(op.parts, target) + pieces_of(op.result, target) <= most:
+        return []
+    runs: list[list[SSAValue]] = [[]]
+    for part in op.parts:
+        longer = [*runs[-1], part]
+        needed = sum(pieces_of(x, target) for x in longer) + pieces_for(_of(op, longer), target)
+        if needed > most and runs[-1]:
+            runs.append([])
+        runs[-1].append(part)
+    return runs if 1 < len(runs) < len(op.parts) else []
+
+
+def _of(whole: ConcatOp, parts: list[SSAValue]) -> Tensor:
     axis, tensor = whole.axis.data, whole.tensor
-    shape = replaced(tensor.shape, axis, total(tensor_of(part).shape[axis] for part in parts))
-    op = ConcatOp.of(parts, Tensor(tensor.dtype, shape), axis=axis)
+    extent = total(tensor_of(part).shape[axis] for part in parts)
+    return Tensor(tensor.dtype, replaced(tensor.shape, axis, extent))
+
+
+def _joined(whole: ConcatOp, parts: list[SSAValue]) -> SSAValue:
+    op = ConcatOp.of(parts, _of(whole, parts), axis=whole.axis.data)
     op.location = whole.location
     Rewriter.insert_op(op, InsertPoint.before(whole))
     return op.result

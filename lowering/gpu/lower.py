@@ -3,12 +3,17 @@
 import re
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Region
 
 from fusec.dialects.attributes import Int
-from fusec.dialects.base import check, merge_locations, short_name
+from fusec.dialects.base import check, merge_locations, origins, short_name
+from fusec.dialects.bindings import bindings_of
+from fusec.dialects.graph import model_of
+from fusec.dialects.kernel import LaunchOp
 from fusec.dialects.nest import KernelOp
+from fusec.dialects.passes import Compilation, Statistics
 from fusec.dialects.schedule import (
     GpuSchedule,
     LocalTiles,
@@ -18,7 +23,9 @@ from fusec.dialects.schedule import (
     Teams,
     Transposing,
 )
+from fusec.dialects.target import Target
 from fusec.dialects.term import Sweep
+from fusec.errors import FusecError
 from fusec.lowering.gpu.attention import lower_attention
 from fusec.lowering.gpu.contraction import lower_contraction
 from fusec.lowering.gpu.frame import Frame
@@ -33,6 +40,12 @@ from fusec.lowering.launches import Lowered, Lowering
 @dataclass(frozen=True)
 class LowerToGpu(Lowering):
     name = "lower-to-gpu"
+
+    def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        super().run(module, compilation, statistics)
+        for op in model_of(module).body.ops:
+            if isinstance(op, LaunchOp):
+                _check_bindings(op, compilation.target)
 
     def stem(self, kernel: KernelOp) -> str:
         """Drivers' logs and profilers show it, so it says what the source does."""
@@ -65,3 +78,16 @@ class LowerToGpu(Lowering):
         if frame.resident:
             function.attributes["resident"] = Int(frame.resident)
         return Lowered(function, frame.tasks, 0, frame.temporaries, frame.builder.reach)
+
+
+def _check_bindings(launch: LaunchOp, target: Target) -> None:
+    """Fusion adds nothing to a kernel that is full, but one operation alone may be too much."""
+    if (needed := bindings_of(launch.buffers, target)) <= target.most_buffers:
+        return
+    operation = next(reversed(origins(launch.location)), "a copy")
+    problem = f"it needs {needed} buffers, and this target binds {target.most_buffers} at a time"
+    if target.buffer_bytes and needed > len(launch.buffers):
+        problem += f", of {target.buffer_bytes:,} bytes each; work on smaller tensors, or"
+    else:
+        problem += ";"
+    raise FusecError(f"{operation}: {problem} compile for another target")

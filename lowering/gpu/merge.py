@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import Int, Size, Text, Texts
 from fusec.dialects.base import merge_locations, operation_names
+from fusec.dialects.bindings import bindings_of
 from fusec.dialects.graph import WeightOp, model_of
 from fusec.dialects.index import Index, total
 from fusec.dialects.kernel import (
@@ -111,7 +112,7 @@ def _bundles(
         if (few or typical(launch.work.data) <= SMALL_WORK) and not stays_alone:
             alike = unfilled[threads, launch.tasks.data if in_turn else None]
             after = max((ready.get(value, -1) for value in launch.read), default=-1)
-            bundle = _with_room(alike, after, set(launch.buffers), target.local_bytes - local)
+            bundle = _with_room(alike, after, set(launch.buffers), local, target)
             if bundle is None:
                 bundles.append(bundle := _Bundle(time))
                 alike.append(bundle)
@@ -124,16 +125,17 @@ def _bundles(
 
 
 def _with_room(
-    bundles: list[_Bundle], after: int, buffers: set[SSAValue], local_bytes: int
+    bundles: list[_Bundle], after: int, buffers: set[SSAValue], local_bytes: int, target: Target
 ) -> _Bundle | None:
     """The earliest that is later than `after`. Those that prove to be full leave the list."""
+    room, most = target.local_bytes - local_bytes, min(MOST_BUFFERS, target.most_buffers)
     position = bisect_right(bundles, after, key=lambda each: each.time)
     while position < len(bundles):
         bundle = bundles[position]
         is_full = len(bundle.launches) == MOST_KERNELS or bundle.refusals == MOST_REFUSALS
         if is_full:
             del bundles[position]
-        elif bundle.local_bytes <= local_bytes and len(bundle.buffers | buffers) <= MOST_BUFFERS:
+        elif bundle.local_bytes <= room and bindings_of(bundle.buffers | buffers, target) <= most:
             return bundle
         else:
             bundle.refusals += 1

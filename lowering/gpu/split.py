@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from fusec.dialects import term
 from fusec.dialects.analysis import kernels_of
 from fusec.dialects.nest import ComputeOp, KernelOp
 from fusec.dialects.parts import combine_parts, cut, partial_results
@@ -12,7 +13,7 @@ from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import LocalTiles, MatrixTiles, Teams
 from fusec.dialects.target import Target
 from fusec.lowering.gpu.choose_teams import choose_teams
-from fusec.lowering.gpu.stages import lone_reduction
+from fusec.lowering.gpu.stages import lone_reduction, spare_bindings
 
 _Splittable = Teams | LocalTiles | MatrixTiles
 
@@ -28,8 +29,20 @@ class SplitDepth(Pass):
         for kernel in kernels_of(module):
             schedule, stage = kernel.schedule, lone_reduction(kernel)
             if stage and isinstance(schedule, _Splittable) and schedule.chunk:
-                _split(kernel, stage, schedule, compilation.target)
-                statistics.nodes_modified += 1
+                if _has_room_for_parts(kernel, stage, compilation.target):
+                    _split(kernel, stage, schedule, compilation.target)
+                    statistics.nodes_modified += 1
+                else:
+                    kernel.schedule = replace(schedule, chunk=0)
+
+
+def _has_room_for_parts(kernel: KernelOp, stage: ComputeOp, target: Target) -> bool:
+    """They take a buffer, unless the epilogue can do without one that the reduction reads."""
+    assert stage.nest.reduction is not None
+    epilogue = stage.nest.with_reduction(term.constant(0, stage.nest.reduction.dtype))
+    nests = (epilogue if each is stage else each.nest for each in kernel.stages)
+    kept = {read.value for nest in nests for read in nest.reads}
+    return spare_bindings(kernel, target) > 0 or not kept.issuperset(kernel.inputs)
 
 
 def _split(kernel: KernelOp, stage: ComputeOp, schedule: _Splittable, target: Target) -> None:

@@ -1,26 +1,35 @@
 """What the languages that keep C's types, casts and pointers spell alike."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from fusec.dtypes import DType
+from fusec.errors import FusecError
 from fusec.lowering.source.code import Code, choice, element, prefix
-from fusec.lowering.source.syntax import Buffer, Copy, Header, Syntax, Type
+from fusec.lowering.source.syntax import Buffer, Copy, Header, PointerSyntax, Type
 
 C_WORDS = r"""
     asm|auto|break|case|const|continue|default|do|else|enum|extern|false|for|goto|if|inline
     | register|restrict|return|signed|sizeof|static|struct|switch|true|typedef|typeof|union
     | unsigned|void|volatile|while | \w{3,}_t | linux|unix|i386 | status|unroll
 """
+CPP_WORDS = rf"""{C_WORDS}
+    | alignas|alignof|and|and_eq|bitand|bitor|catch|class|compl|concept|consteval|constexpr
+    | constinit|const_cast|co_await|co_return|co_yield|decltype|delete|dynamic_cast|explicit|export
+    | friend|mutable|namespace|new|noexcept|not|not_eq|nullptr|operator|or|or_eq|private|protected
+    | public|reinterpret_cast|requires|static_assert|static_cast|template|this|thread_local|throw
+    | try|typeid|typename|using|virtual|xor|xor_eq | assert|offsetof|va_\w+
+"""
 
 
-class CLike(Syntax):
+class CLike(PointerSyntax):
     types: ClassVar[Mapping[Type, str]]
     suffixes: ClassVar[Mapping[Type, str]]
     """Of literals."""
     inline: ClassVar[str]
     """What stands before the type of a small function."""
+    private: ClassVar[str] = ""
+    """What stands before a pointer to a thread's own memory."""
 
     def integer(self, number: int, type: Type, hexadecimal: bool) -> Code:
         return Code(f"{number:{'#x' if hexadecimal else 'd'}}{self.suffixes.get(type, '')}")
@@ -35,6 +44,9 @@ class CLike(Syntax):
 
     def select(self, condition: Code, then: Code, otherwise: Code) -> Code:
         return choice(condition, then, otherwise)
+
+    def lane(self, vector: str, position: int) -> Code:
+        return Code(f"{vector}.{'xyzw'[position]}")
 
     def address(self, array: str, offset: Code) -> Code:
         return Code(array) if offset.text == "0" else prefix("&", element(array, offset))
@@ -78,29 +90,34 @@ class CLike(Syntax):
         vector = self.vector(copy)
         source = self.pointer(copy.dtype, copy.space, written=False)
         cast = self.qualified(f"const {vector} *", copy.space)
-        header = self.procedure(name, [f"{self.types[copy.dtype]} *to", f"{source}from"])
+        target = f"{self.private}{self.types[copy.dtype]} *"
+        header = self.procedure(name, [f"{target}to", f"{source}from"])
         return header, f"const {vector} words = *({cast})from;"
 
     def store_function(self, name: str, copy: Copy, words: Sequence[Code]) -> tuple[str, str]:
         vector = self.vector(copy)
         target = self.pointer(copy.dtype, copy.space, written=True)
-        header = self.procedure(name, [f"{target}to", f"const {self.types[copy.dtype]} *from"])
+        source = f"{self.private}const {self.types[copy.dtype]} *"
+        header = self.procedure(name, [f"{target}to", f"{source}from"])
         cast = self.qualified(f"{vector} *", copy.space)
         return header, f"*({cast})to = {self.assemble(vector, words)};"
 
     def pointer(self, dtype: DType, space: str, written: bool) -> str:
         return self.qualified(f"{'' if written else 'const '}{self.types[dtype]} *", space)
 
-    def parameters(self, header: Header, buffers: Sequence[str], maps: Sequence[str] = ()) -> str:
-        """A kernel's, one on each line."""
-        listed = [
+    def parameters(self, header: Header, buffers: Sequence[str], last: Sequence[str] = ()) -> str:
+        """A kernel's."""
+        parameters = [
             *buffers,
             *(f"const {self.types[DType.U64]} {x.offset}" for x in header.buffers if x.offset),
             *(f"const index_t {dim}" for dim in header.dims),
             *([f"{self.pointer(DType.I32, 'global', True)}status"] if header.fails else []),
-            *maps,
+            *last,
         ]
-        return "(" + ",".join(f"\n    {each}" for each in listed) + "\n)"
+        return self.listed(parameters)
+
+    def listed(self, parameters: Sequence[str]) -> str:
+        return "(" + ",".join(f"\n    {each}" for each in parameters) + "\n)"
 
     def index_type(self) -> str:
         wide, narrow = (f"typedef {self.types[x]} index_t;" for x in (DType.I64, DType.I32))
@@ -109,9 +126,9 @@ class CLike(Syntax):
     def vector(self, copy: Copy) -> str:
         return f"{self.types[copy.word]}{copy.lanes if copy.lanes > 1 else ''}"
 
-    @abstractmethod
     def local_address(self, pointer: str) -> str:
         """The 32 bits that PTX takes for a pointer into local memory."""
+        raise FusecError(f"{type(self).__name__} has no inline PTX; compile for that target")
 
     def qualified(self, pointer: str, space: str) -> str:
         """With its address space, where the language names those."""

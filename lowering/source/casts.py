@@ -1,7 +1,10 @@
 """Casts between all element types, as `scalar.cast` defines them. Only those of f64 need f64."""
 
 from fusec.dtypes import DType
+from fusec.lowering.source.floats import isnan
 from fusec.lowering.source.functions import Body, call_function, call_native
+from fusec.lowering.source.maths import conversions
+from fusec.lowering.source.operations import apply
 from fusec.lowering.source.syntax import INDEX, Type
 from fusec.lowering.source.values import Value, builtin, where
 
@@ -13,17 +16,29 @@ def cast(x: Value, target: Type) -> Value:
     if source is target:
         return x
     if source is F16:
-        return cast(call_native("f16_to_f32", x.program.syntax.f16_to_f32, x=x), target)
+        return cast(_resize(x, F32), target)
     if source is BF16:
         return cast(call_function("bf16_to_f32", _from_bf16, x), target)
     if target is F16:
-        return call_native("f32_to_f16", x.program.syntax.f32_to_f16, x=_f32_for_rounding(x, F16))
+        return _resize(_f32_for_rounding(x, F16), F16)
     if target is BF16:
         return call_function("f32_to_bf16", _to_bf16, _f32_for_rounding(x, BF16))
     if target is DType.BOOL:
-        return x.ne(0)
+        return apply("ne", [x, x.like(0)]) if source.is_float else x.ne(0)
     if source.is_float and not target.is_float:
         return _saturate(x, DType.I64 if target is INDEX else target).convert(target)
+    if source.is_float and target is not INDEX:
+        return _resize(x, target)
+    return x.convert(target)
+
+
+def _resize(x: Value, target: DType) -> Value:
+    """Between f32 and either f16 or f64."""
+    syntax, name = x.program.syntax, f"{x.type}_to_{target}"
+    if not syntax.has_maths:
+        return call_function(name, conversions.FORMULAS[x.dtype, target], x)
+    if x.type is F16 or target is F16:
+        return call_native(name, syntax.f32_to_f16 if target is F16 else syntax.f16_to_f32, x=x)
     return x.convert(target)
 
 
@@ -31,7 +46,7 @@ def _saturate(value: Value, target: DType) -> Value:
     def formula(_: Body, x: Value) -> Value:
         low, high = target.limits
         inside = where(x <= low, low, where(x >= high + 1, high, x.convert(target)))
-        return where(builtin("isnan", x), 0, inside)
+        return where(isnan(x), 0, inside)
 
     return call_function(f"{value.type}_to_{target}", formula, value)
 
@@ -43,7 +58,7 @@ def _from_bf16(_: Body, x: Value) -> Value:
 def _to_bf16(body: Body, x: Value) -> Value:
     bits = body.let("bits", x.view(DType.U32))
     nearest_even = body.let("nearest_even", bits + bits.mask(0x7FFF) + (bits >> 16 & 1))
-    rounded = where(builtin("isnan", x), bits | bits.mask(1 << 22), nearest_even)
+    rounded = where(isnan(x), bits | bits.mask(1 << 22), nearest_even)
     return (rounded >> 16).convert(DType.U16).view(BF16)
 
 
@@ -62,7 +77,7 @@ def _f32_for_rounding(x: Value, half: DType) -> Value:
 def _shorten_f64(body: Body, x: Value) -> Value:
     """13 bits of fraction are enough for f16, and f32 holds them even in bf16's subnormal range."""
     bits = body.let("bits", x.view(DType.U64))
-    return _round_to_odd(bits, 52 - 13).view(F64).convert(F32)
+    return _resize(_round_to_odd(bits, 52 - 13).view(F64), F32)
 
 
 def _shorten_integer(body: Body, x: Value) -> Value:

@@ -2,55 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from types import MappingProxyType
 
-from fusec.dtypes import DType
-from fusec.lowering.source.c_like import C_WORDS, CLike
 from fusec.lowering.source.code import Code, call
-from fusec.lowering.source.syntax import INDEX, Copy, Header, LocalArray, Type
-
-_TYPES: dict[Type, str] = {
-    DType.F16: "ushort",
-    DType.BF16: "ushort",
-    DType.F32: "float",
-    DType.F64: "double",
-    DType.I8: "signed char",
-    DType.I16: "short",
-    DType.I32: "int",
-    DType.I64: "long long",
-    DType.U8: "uchar",
-    DType.U16: "ushort",
-    DType.U32: "uint",
-    DType.U64: "unsigned long long",
-    DType.BOOL: "bool",
-    INDEX: "index_t",
-}
-_SUFFIXES: dict[Type, str] = {DType.I64: "LL", DType.U32: "u", DType.U64: "ULL", DType.F32: "f"}
-_WORDS = {DType.I64: "longlong", DType.U64: "ulonglong"}
-_BITS = {DType.F32: "float", DType.F64: "double", DType.U32: "uint", DType.U64: "longlong"}
-
-_RESERVED = r"""
-    | (u?(char|short|int|long|longlong)|float|double|bool|dim)\d*
-    | alignas|alignof|and|and_eq|bitand|bitor|catch|class|compl|concept|consteval|constexpr
-    | constinit|const_cast|co_await|co_return|co_yield|decltype|delete|dynamic_cast|explicit|export
-    | friend|mutable|namespace|new|noexcept|not|not_eq|nullptr|operator|or|or_eq|private|protected
-    | public|reinterpret_cast|requires|static_assert|static_cast|template|this|thread_local|throw
-    | try|typeid|typename|using|virtual|xor|xor_eq | assert|offsetof|va_\w+
-    | (thread|block)Idx|(block|grid)Dim|warpSize|atomicCAS|shared|TensorMap | (cuda|ptx_)\w+
-"""
+from fusec.lowering.source.cuda_like import CUDA_WORDS, CudaLike
+from fusec.lowering.source.syntax import Header
 
 _PREAMBLE = """\
 // Compile with --fmad=false: a product is fused into a sum only where the text says fma.
 
-typedef unsigned char uchar;
-typedef unsigned short ushort;
-typedef unsigned int uint;
-{index_type}
-#ifndef INFINITY
-#define INFINITY __uint_as_float(0x7f800000u)
-#define NAN __uint_as_float(0x7fc00000u)
-#endif
-
+{definitions}
 struct __align__(64) TensorMap {{ uchar opaque[128]; }};
 extern __shared__ __align__(1024) uchar shared[];
 
@@ -64,25 +24,11 @@ static __device__ __forceinline__ void ptx_follow_earlier_kernels() {{
 """
 
 
-class Cuda(CLike):
+class Cuda(CudaLike):
     """No pointer is `__restrict__`, which would let a load pass the wait for earlier kernels."""
 
-    reserved = re.compile(C_WORDS + _RESERVED, re.VERBOSE)
-    functions = MappingProxyType({})
+    reserved = re.compile(CUDA_WORDS + r"| TensorMap | (cuda|ptx_)\w+", re.VERBOSE)
     task = Code("blockIdx.x")
-    thread = Code("threadIdx.x")
-    types, suffixes, inline = _TYPES, _SUFFIXES, "static __device__ __forceinline__"
-    external = "__device__ "
-
-    def reinterpret(self, value: Code, source: DType, target: DType) -> Code:
-        bits = call(f"__{_BITS[source]}_as_{_BITS[target]}", value)
-        return self.convert(bits, target) if target is DType.U64 else bits
-
-    def lane(self, vector: str, position: int) -> Code:
-        return Code(f"{vector}.{'xyzw'[position]}")
-
-    def local_array(self, array: LocalArray) -> str:
-        return self.view(array.name, array.dtype, f"&shared[{array.offset}]")
 
     def barrier(self, fence: str) -> str:
         return "__syncwarp();" if fence == "warp" else "__syncthreads();"
@@ -90,23 +36,13 @@ class Cuda(CLike):
     def shuffle(self, value: Code, distance: int) -> Code:
         return call("__shfl_xor_sync", Code("0xffffffffu"), value, Code(str(distance)))
 
-    def fail(self, code: int) -> str:
-        return f"atomicCAS(status, 0, {code});"
-
-    def vector(self, copy: Copy) -> str:
-        return f"{_WORDS[copy.word]}{copy.lanes}" if copy.word in _WORDS else super().vector(copy)
-
     def local_address(self, pointer: str) -> str:
         return f"(uint)__cvta_generic_to_shared({pointer})"
 
     def kernel(self, header: Header) -> str:
-        bounds = f"{header.threads}, {header.resident}" if header.resident else header.threads
         buffers = [self.pointer(x.dtype, "global", x.written) + x.name for x in header.buffers]
         maps = [f"const __grid_constant__ TensorMap {name}" for name in header.maps]
-        parameters = self.parameters(header, buffers, maps)
-        return (
-            f'extern "C" __global__ __launch_bounds__({bounds})\nvoid {header.symbol}{parameters}'
-        )
+        return self.entry_point(header, buffers, maps)
 
     def opening(self, header: Header) -> Sequence[str]:
         ahead = (f'asm volatile("prefetch.tensormap [%0];" :: "l"(&{x}));' for x in header.maps)
@@ -124,7 +60,7 @@ class Cuda(CLike):
         return ["#if __CUDA_ARCH__ >= 800", *_SINCE_SM_80[function], "#else", *portable, "#endif"]
 
     def preamble(self, uses_f64: bool) -> str:
-        return _PREAMBLE.format(index_type=self.index_type())
+        return _PREAMBLE.format(definitions=self.definitions())
 
 
 _SINCE_SM_80 = {

@@ -1,9 +1,26 @@
 """The operations on floats that C lacks, or defines otherwise than NumPy."""
 
+from collections.abc import Callable
+from functools import partial
+
 from fusec.dtypes import DType
 from fusec.lowering.source.functions import Body, call_native, outlined
 from fusec.lowering.source.integers import opposes
+from fusec.lowering.source.maths import bits, division
 from fusec.lowering.source.values import Value, builtin, where
+
+
+def _either(native: Callable[..., Value], formula: Callable[..., Value]) -> Callable[..., Value]:
+    """The language's own where that keeps our promises."""
+    return lambda x, *rest: (native if x.program.syntax.has_maths else formula)(x, *rest)
+
+
+isnan = _either(partial(builtin, "isnan"), bits.isnan)
+_is_zero = _either(lambda x: x.eq(0), bits.is_zero)
+_copysign = _either(partial(builtin, "copysign"), bits.copysign)
+_fmod = _either(partial(builtin, "fmod"), division.fmod)
+_divide = _either(Value.__truediv__, division.divide)
+_opposes = _either(opposes, lambda x, y: ~_is_zero(x) & bits.sign_bit(x).ne(bits.sign_bit(y)))
 
 
 @outlined
@@ -37,14 +54,14 @@ def power(x: Value, y: Value) -> Value:
 
 @outlined
 def mod(body: Body, a: Value, b: Value) -> Value:
-    rest = body.let("rest", builtin("fmod", a, b))
-    return builtin("copysign", where(opposes(rest, b), rest + b, rest), b)
+    rest = body.let("rest", _fmod(a, b))
+    return _copysign(where(_opposes(rest, b), rest + b, rest), b)
 
 
 @outlined
 def floordiv(body: Body, a: Value, b: Value) -> Value:
-    rest = body.let("rest", builtin("fmod", a, b))
-    nearly = body.let("nearly", (a - rest) / b - opposes(rest, b).convert(a.type))
+    rest = body.let("rest", _fmod(a, b))
+    nearly = body.let("nearly", _divide(a - rest, b) - _opposes(rest, b).convert(a.type))
     below = body.let("below", builtin("floor", nearly))
     whole = body.let("whole", where(nearly - below > 0.5, below + 1, below))
-    return where(b.eq(0), a / b, builtin("copysign", whole, a / b))
+    return where(_is_zero(b), _divide(a, b), _copysign(whole, _divide(a, b)))

@@ -1,10 +1,11 @@
 """Statements, and the small functions that a program defines when it first calls them."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import contextmanager
 
 from fusec.lowering.source.code import call
-from fusec.lowering.source.syntax import TYPES
+from fusec.lowering.source.syntax import TYPES, Type
 from fusec.lowering.source.values import Program, Value
 
 
@@ -34,6 +35,18 @@ class Body:
     def variable(self, name: str, value: Value) -> Value:
         self.lines.append(self.program.syntax.variable(name, value.type, value.code))
         return self.program.named(name, value.type)
+
+    def assign(self, variable: Value, value: Value) -> None:
+        self.lines.append(assignment(variable, value))
+
+    def return_if(self, condition: Value, value: Value) -> None:
+        self.lines += braced(f"if ({condition.code})", [f"return {value.code};"])
+
+    @contextmanager
+    def block(self, header: str) -> Generator["Body"]:
+        inner = Body(self.program)
+        yield inner
+        self.lines += braced(header, inner.lines)
 
 
 def call_function(name: str, formula: Callable[..., Value], *arguments: Value) -> Value:
@@ -69,3 +82,13 @@ def outlined(formula: Callable[..., Value]) -> Callable[..., Value]:
     """Makes a formula a function for each type, so that it may use an operand more than once."""
     stem = formula.__name__.strip("_")
     return lambda *operands: call_function(f"{stem}_{operands[0].type}", formula, *operands)
+
+
+def outlined_as(result: Type) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+    """`outlined`, for a formula whose result has another type than its first operand."""
+
+    def outline(formula: Callable[..., Value]) -> Callable[..., Value]:
+        stem = formula.__name__.strip("_")
+        return lambda *x: call_function(f"{stem}_{x[0].type}_{result}", formula, *x)
+
+    return outline

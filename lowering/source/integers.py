@@ -112,12 +112,17 @@ def _safe_divisor(body: Body, b: Value) -> tuple[Value, Value]:
     return traps, body.let("divisor", where(traps, 1, b))
 
 
+def _rest(body: Body, a: Value, divisor: Value) -> Value:
+    """Vulkan leaves `%` undefined where an operand is negative."""
+    return body.let("rest", a - a / divisor * divisor)
+
+
 @outlined
 def _floordiv(body: Body, a: Value, b: Value) -> Value:
     traps, divisor = _safe_divisor(body, b)
     whole = a / divisor
     if a.type.is_signed:
-        rest = body.let("rest", a % divisor)
+        rest = _rest(body, a, divisor)
         whole -= opposes(rest, b).convert(a.type)
     return where(traps, multiply(a, b), whole)
 
@@ -125,5 +130,5 @@ def _floordiv(body: Body, a: Value, b: Value) -> Value:
 @outlined
 def _mod(body: Body, a: Value, b: Value) -> Value:
     _, divisor = _safe_divisor(body, b)
-    rest = body.let("rest", a % divisor)
+    rest = _rest(body, a, divisor)
     return where(opposes(rest, b), rest + b, rest) if a.type.is_signed else rest

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -15,8 +16,8 @@ from fusec.lowering.source.comments import describe
 from fusec.lowering.source.functions import definition
 from fusec.lowering.source.names import Names
 from fusec.lowering.source.scopes import Scope
-from fusec.lowering.source.statements import declare_array, print_block, stored_type, type_of
-from fusec.lowering.source.syntax import INDEX, Buffer, Header, Syntax
+from fusec.lowering.source.statements import name_array, print_block, type_of
+from fusec.lowering.source.syntax import INDEX, Buffer, Header, LocalArray, PointerSyntax, Syntax
 from fusec.lowering.source.usage import Usage
 from fusec.lowering.source.values import Program, Value
 
@@ -79,42 +80,65 @@ def _in_arena(tensor: SSAValue) -> bool:
 
 class _Kernel:
     def __init__(self, program: Program, function: FuncOp, offsets: tuple[int, ...]) -> None:
-        block, threads = function.body.block, kernel.threads_of(function)
-        usage = Usage(block)
-        scope = Scope(program, block, Names(program.syntax), usage, {})
-        buffers, dims = _buffers(scope, offsets), _dims(scope)
+        block, threads, syntax = function.body.block, kernel.threads_of(function), program.syntax
+        usage, symbol = Usage(block), function.sym_name.data
+        scope = Scope(program, block, Names(syntax), usage, {})
+        # Without pointers, arrays are declared outside their kernel, beside those of all others.
+        has_pointers = isinstance(syntax, PointerSyntax)
+        prefix = "" if has_pointers else f"k{program.kernels} "
+        offsets = offsets if has_pointers else ()
+        buffers, dims = _buffers(scope, prefix, offsets), _dims(scope)
         fails, maps = any(isinstance(op, kernel.FailOp) for op in usage.ops), _maps(scope)
-        symbol, resident = function.sym_name.data, kernel.resident_of(function)
-        header = Header(symbol, threads, buffers, [*dims.values()], fails, [*maps], resident)
-        scope.lines += program.syntax.opening(header)
-        scope.lines += [program.syntax.advance(each) for each in buffers if each.offset]
-        _open(scope, kernel.local_offsets(function))
+        arrays = _local_arrays(scope, prefix, function)
+        resident = kernel.resident_of(function)
+        header = Header(
+            symbol, threads, buffers, [*dims.values()], fails, [*maps], resident, [*arrays.values()]
+        )
+        scope.lines += syntax.opening(header)
+        if has_pointers:
+            scope.lines += [syntax.advance(each) for each in buffers if each.offset]
+            scope.lines += [
+                syntax.view(x.name, x.dtype, arrays[op.over].name)
+                if (op := cast(kernel.ArrayOp, value.owner)).over
+                else syntax.local_array(x)
+                for value, x in arrays.items()
+            ]
+        _locate_thread(scope)
         print_block(scope)
-        self.text = definition(program.syntax.kernel(header), scope.lines)
+        program.kernels += 1
+        self.text = definition(syntax.kernel(header), scope.lines) + syntax.closing
         self.signature = Signature(threads, offsets, tuple(dims), fails, tuple(maps.values()))
         self.uses_f64 = any(value.type is DType.F64 for value in scope.values.values())
 
 
-def _buffers(scope: Scope, offsets: tuple[int, ...]) -> list[Buffer]:
-    ops = scope.usage.ops
-    written: set[SSAValue] = {op.buffer for op in ops if isinstance(op, kernel.StoreOp)}
-    written |= {op.target for op in ops if isinstance(op, kernel.CopyOp)}
-    loaded: set[SSAValue] = {op.buffer for op in ops if isinstance(op, kernel.LoadOp)}
-    loaded |= {op.source for op in ops if isinstance(op, kernel.CopyOp)}
-    for op in (op for op in ops if isinstance(op, kernel.ForeignOp)):
-        written.update(op.arguments[op.reads.data :])
-        loaded.update(op.arguments)
+def _buffers(scope: Scope, prefix: str, offsets: tuple[int, ...]) -> list[Buffer]:
+    accesses = {argument: scope.usage.access(argument) for argument in scope.block.args}
     # A compiler that is promised exclusive access may move a load across a barrier. NVIDIA's even
     # does so for `c ? a[i] : b[i]` where only `b` has the promise, so then no buffer gets it.
-    exclusive = (written & loaded).isdisjoint(scope.block.args)
+    exclusive = not any(each.loads and each.stores for each in accesses.values())
     buffers: list[Buffer] = []
-    for argument in scope.block.args:
-        writes, dtype = argument in written, stored_type(argument)
-        name = scope.names.claim(argument.name_hint or ("out" if writes else "in"))
-        scope.values[argument] = scope.program.named(name, dtype)
+    for argument, access in accesses.items():
+        hint = argument.name_hint or ("out" if access.stores else "in")
+        name, dtype = name_array(scope, argument, prefix + hint)
         offset = scope.names.claim(f"{name}_offset") if argument.index in offsets else None
-        buffers.append(Buffer(name, dtype, writes, exclusive, offset))
+        buffers.append(Buffer(name, dtype, access, exclusive, offset))
     return buffers
+
+
+def _local_arrays(scope: Scope, prefix: str, function: FuncOp) -> dict[SSAValue, LocalArray]:
+    """Wherever they are made, they are declared outermost."""
+    offsets = kernel.local_offsets(function)
+    return {
+        op.result: LocalArray(
+            *name_array(scope, op.result, prefix + (op.result.name_hint or "array")),
+            scope.usage.access(op.result),
+            op.size.data,
+            offsets.get(op, 0),
+            op.alignment,
+        )
+        for op in scope.usage.ops
+        if isinstance(op, kernel.ArrayOp) and op.space.data == "local"
+    }
 
 
 def _dims(scope: Scope) -> dict[str, str]:
@@ -135,12 +159,8 @@ def _maps(scope: Scope) -> dict[str, TensorMapOp]:
     return maps
 
 
-def _open(scope: Scope, offsets: Mapping[kernel.ArrayOp, int]) -> None:
-    """Declares the local arrays, which must stand outermost, and where the thread is."""
+def _locate_thread(scope: Scope) -> None:
     program, ops = scope.program, scope.usage.ops
-    for op in ops:
-        if isinstance(op, kernel.ArrayOp) and op.space.data == "local":
-            declare_array(scope, op, offsets.get(op, 0))
     for kind, hint, code in (
         (kernel.TaskOp, "task", program.syntax.task),
         (kernel.ThreadOp, "thread", program.syntax.thread),

@@ -19,7 +19,7 @@ def _stem(hint: str) -> str:
     """ASCII, with no underscore at either end or beside another: compilers own those names."""
     letters = (c for c in unicodedata.normalize("NFKD", hint) if not unicodedata.combining(c))
     stem = "_".join(re.findall(r"[A-Za-z0-9]+", "".join(letters)))
-    return stem if stem[:1].isalpha() else f"v{stem}"
+    return stem if stem[:1].isalpha() and not stem.startswith("gl_") else f"v{stem}"
 
 
 class Names:

@@ -5,6 +5,16 @@ from functools import partial
 
 from fusec.dtypes import DType
 from fusec.lowering.source import floats, integers
+from fusec.lowering.source.maths import (
+    arithmetic,
+    bits,
+    division,
+    exponential,
+    logarithm,
+    order,
+    power,
+    trigonometry,
+)
 from fusec.lowering.source.syntax import Type
 from fusec.lowering.source.values import Value, builtin, where
 
@@ -53,6 +63,37 @@ _FLOATS: dict[str, Row] = {
     "rounded": _itself,  # A syntax's preamble forbids contraction.
 }
 
+_FAST_MATHS_FLOATS: dict[str, Row] = {
+    **_FLOATS,
+    "eq": order.equal,
+    "ne": lambda a, b: ~order.equal(a, b),
+    "lt": order.less,
+    "le": order.at_most,
+    "gt": lambda a, b: order.less(b, a),
+    "ge": lambda a, b: order.at_most(b, a),
+    "maximum": order.maximum,
+    "minimum": order.minimum,
+    "sign": order.sign,
+    "isnan": bits.isnan,
+    "neg": bits.negate,
+    "abs": bits.absolute,
+    "add": arithmetic.add,
+    "sub": arithmetic.subtract,
+    "mul": arithmetic.multiply,  # It is opaque, and so `rounded` already.
+    "div": division.divide,
+    "sqrt": division.sqrt,
+    "exp": exponential.exp,
+    "expm1": exponential.expm1,
+    "tanh": exponential.tanh,
+    "erf": exponential.erf,
+    "log": logarithm.log,
+    "log1p": logarithm.log1p,
+    "pow": power.power,
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
+}
+"""For a syntax without `has_maths`."""
+
 _INTEGERS: dict[str, Row] = {
     **_COMPARISONS,
     **_BITWISE,
@@ -100,5 +141,8 @@ def apply(name: str, operands: Sequence[Value]) -> Value:
         return where(*operands)
     if type in _WIDENED and name not in _COMPARISONS:
         return _INTEGERS[name](*(each.convert(_WIDENED[type]) for each in operands)).convert(type)
-    rows = _FLOATS if type.is_float else _BOOLS if type is DType.BOOL else _INTEGERS
+    if type.is_float:
+        rows = _FLOATS if operands[0].program.syntax.has_maths else _FAST_MATHS_FLOATS
+    else:
+        rows = _BOOLS if type is DType.BOOL else _INTEGERS
     return rows[name](*operands)

@@ -10,17 +10,16 @@ from fusec.dialects import kernel, tensor_cores
 from fusec.dialects.attributes import Int
 from fusec.dialects.base import check
 from fusec.dtypes import DType
-from fusec.lowering.source import code, ptx
+from fusec.errors import FusecError
+from fusec.lowering.source import code, memory, ptx, words
 from fusec.lowering.source.c_like import CLike
 from fusec.lowering.source.casts import cast
 from fusec.lowering.source.comments import comment
-from fusec.lowering.source.copies import copy_function
 from fusec.lowering.source.foreign import Foreign
 from fusec.lowering.source.functions import assignment, braced, definition
 from fusec.lowering.source.operations import apply
 from fusec.lowering.source.scopes import LONGEST, Scope
-from fusec.lowering.source.syntax import INDEX, LocalArray, Type
-from fusec.lowering.source.usage import operands_of
+from fusec.lowering.source.syntax import INDEX, PointerSyntax, Type
 from fusec.lowering.source.values import Value, where
 
 
@@ -37,16 +36,10 @@ def stored_type(buffer: SSAValue) -> DType:
     return DType.U8 if dtype is DType.BOOL else dtype
 
 
-def declare_array(scope: Scope, op: kernel.ArrayOp, offset: int = 0) -> None:
-    name, dtype = scope.names.claim(op.result.name_hint or "array"), stored_type(op.result)
-    syntax, size = scope.program.syntax, op.size.data
-    if op.space.data == "private":
-        scope.lines.append(syntax.private_array(name, dtype, size))
-    elif op.over:
-        scope.lines.append(syntax.view(name, dtype, scope.values[op.over].code.text))
-    else:
-        scope.lines.append(syntax.local_array(LocalArray(name, dtype, size, offset, op.alignment)))
-    scope.values[op.result] = scope.program.named(name, dtype)
+def name_array(scope: Scope, array: SSAValue, hint: str) -> tuple[str, DType]:
+    name, dtype = scope.names.claim(hint), stored_type(array)
+    scope.values[array] = scope.program.named(name, dtype)
+    return name, dtype
 
 
 def print_block(scope: Scope) -> Sequence[SSAValue]:
@@ -72,16 +65,24 @@ def _print_op(scope: Scope, op: Operation) -> None:
             scope.define(op.result, cast(x, type_of(op.result)), reads)
         case kernel.LoadOp():
             check(op.mask is None, "a load on a GPU has no mask")
-            (buffer, offset), _ = scope.take(operands_of(op))
-            scope.define(op.result, cast(_element(buffer, offset), type_of(op.result)), True)
+            scope.define(op.result, cast(memory.load(scope, op), type_of(op.result)), True)
         case kernel.StoreOp():
             check(op.mask is None, "a store on a GPU has no mask")
-            (value, buffer, offset), _ = scope.take(operands_of(op))
-            scope.statement(assignment(_element(buffer, offset), value.convert(buffer.type)))
+            memory.store(scope, op)
         case kernel.CopyOp():
-            _copy(scope, op)
+            memory.copy(scope, op)
+        case kernel.PartOp():
+            (word, position), reads = scope.take(op.operands)
+            part = words.part(word, position, op.lanes.dtype)
+            scope.define(op.result, part, reads)
+        case kernel.WordOp():
+            parts, reads = scope.take(op.operands)
+            scope.define(op.result, words.joined(parts), reads)
+        case kernel.StorePartOp():
+            memory.store_part(scope, op)
         case kernel.ArrayOp():
-            declare_array(scope, op)
+            name, dtype = name_array(scope, op.result, op.result.name_hint or "array")
+            scope.lines.append(program.syntax.private_array(name, dtype, op.size.data))
         case kernel.BarrierOp():
             scope.statement(program.syntax.barrier(op.fence.data))
         case kernel.CommentOp():
@@ -117,20 +118,6 @@ def _apply(scope: Scope, op: kernel.ApplyOp) -> None:
     scope.define(op.result, apply(op.op.data, values), reads)
 
 
-def _element(buffer: Value, offset: Value) -> Value:
-    return buffer.derive(code.element(buffer.code.text, offset.code))
-
-
-def _copy(scope: Scope, op: kernel.CopyOp) -> None:
-    (source, start, target, place), _ = scope.take(op.operands)
-    loads = kernel.space_of(op.target) == "private"
-    space = kernel.space_of(op.source if loads else op.target)
-    function = copy_function(scope.program, loads, space, source.dtype, op.width.data)
-    address = scope.program.syntax.address
-    addresses = address(target.code.text, place.code), address(source.code.text, start.code)
-    scope.statement(f"{code.call(function, *addresses)};")
-
-
 def _inline_ptx(scope: Scope, op: Operation) -> None:
     program, syntax = scope.program, scope.program.syntax
     check(isinstance(syntax, CLike), f"{op.name} needs a language with inline PTX")
@@ -155,17 +142,22 @@ def _inline_ptx(scope: Scope, op: Operation) -> None:
 
 def _foreign(scope: Scope, op: kernel.ForeignOp) -> None:
     """Its declaration has the driver check the types of the user's function."""
-    program, types = scope.program, list[str]()
+    program, syntax, types = scope.program, scope.program.syntax, list[str]()
+    if not isinstance(syntax, PointerSyntax):
+        raise FusecError(
+            f"the fused operation '{op.operation.data}' has a kernel for a target whose functions "
+            "cannot take buffers; have its `kernel` return None there"
+        )
     for position, value in enumerate(op.arguments):
         if isinstance(value.type, kernel.BufferType):
             space, written = kernel.space_of(value), position >= op.reads.data
-            types.append(program.syntax.pointer(stored_type(value), space, written))
+            types.append(syntax.pointer(stored_type(value), space, written))
         else:
-            types.append(program.syntax.type_name(type_of(value)))
+            types.append(syntax.type_name(type_of(value)))
     # No name of ours has two underscores together.
     fresh = Foreign(op.operation.data, op.source.data, f"custom{len(program.foreigns)}__")
     symbol = program.foreigns.setdefault((op.source.data, *types), fresh).symbol
-    program.functions[symbol] = f"{program.syntax.external}void {symbol}({', '.join(types)});\n"
+    program.functions[symbol] = f"{syntax.external}void {symbol}({', '.join(types)});\n"
     values, _ = scope.take(op.operands)
     scope.statement(f"{code.call(symbol, *(value.code for value in values))};")
 
@@ -189,9 +181,22 @@ def _loop(scope: Scope, op: scf.ForOp) -> None:
 
     if isinstance(unroll := op.attributes.get("unroll"), Int):
         whole = trips.number is not None and unroll.data >= trips.number
-        scope.statement(syntax.unroll(None if whole else unroll.data))
+        if whole and not syntax.unrolls:
+            for trip in range(int(trips.number or 0)):
+                first = syntax.constant(name, position.type, position.like(trip).code)
+                scope.statement(*_block([first, *inner.lines]))
+            return
+        if hint := syntax.unroll(None if whole else unroll.data):
+            scope.statement(hint)
     start = syntax.variable(name, position.type, position.like(0).code)
     scope.statement(*braced(f"for ({start} {(position < trips).code}; {name}++)", inner.lines))
+
+
+def _block(lines: Sequence[str]) -> list[str]:
+    """On one line if that is short."""
+    line = f"{{ {' '.join(lines)} }}"
+    is_short = len(line) <= LONGEST + 32 and "//" not in line
+    return [line] if is_short else ["{", *(f"    {each}" for each in lines), "}"]
 
 
 def _is_constant(value: SSAValue, number: int) -> bool:
@@ -245,7 +250,8 @@ class _Arm:
 def _branch(scope: Scope, op: scf.IfOp) -> None:
     (condition,), reads = scope.take([op.cond])
     then, otherwise = arms = [_Arm(scope, region) for region in op.regions]
-    if len(op.results) == 1 and not then.lines and not otherwise.lines:
+    may_select = scope.program.syntax.selects_lazily or not (then.reads or otherwise.reads)
+    if len(op.results) == 1 and not then.lines and not otherwise.lines and may_select:
         value = where(condition, then.values[0], otherwise.values[0])
         if len(value.code.text) <= LONGEST + 16:
             scope.define(op.results[0], value, reads or then.reads or otherwise.reads)

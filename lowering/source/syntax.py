@@ -30,15 +30,40 @@ Type = DType | IndexType
 TYPES: dict[str, Type] = {str(type): type for type in (*DType, INDEX)}
 
 
+class Access(NamedTuple):
+    """How a kernel uses an array. Without pointers, the array's type follows from it."""
+
+    loads: bool = False
+    stores: bool = False
+    lanes: int = 1
+    """Of the widest access."""
+    atomic: bool = False
+    """Whether threads store parts of its words."""
+
+
 class Buffer(NamedTuple):
     name: str
     dtype: DType
     """As it is stored: never bool."""
-    written: bool
+    access: Access
     exclusive: bool
     """Whether the compiler may be told that nothing else touches its memory."""
     offset: str | None
     """The parameter that says at which byte of the arena it starts, if it may lie there."""
+
+    @property
+    def written(self) -> bool:
+        return self.access.stores
+
+
+class LocalArray(NamedTuple):
+    name: str
+    dtype: DType
+    access: Access
+    size: int
+    offset: int
+    """In bytes, for a language in which all share one allocation."""
+    alignment: int
 
 
 class Header(NamedTuple):
@@ -51,15 +76,7 @@ class Header(NamedTuple):
     fails: bool
     maps: Sequence[str]
     resident: int
-
-
-class LocalArray(NamedTuple):
-    name: str
-    dtype: DType
-    size: int
-    offset: int
-    """In bytes, for a language in which all share one allocation."""
-    alignment: int
+    arrays: Sequence[LocalArray]
 
 
 class Copy(NamedTuple):
@@ -78,10 +95,16 @@ class Syntax(ABC):
     """Matches the keywords, the lower-case macros, and every name that this class prints."""
     functions: ClassVar[Mapping[str, str]]
     """The built-in functions whose names are not those of C's <math.h>, or `min` and `max`."""
+    has_maths: ClassVar[bool] = True
+    """Whether its own division, roots, remainders and transcendentals keep our promises."""
     task: ClassVar[Code]
     thread: ClassVar[Code]
-    external: ClassVar[str] = ""
-    """What stands before the declaration of a user's function."""
+    closing: ClassVar[str] = ""
+    """What follows each kernel."""
+    selects_lazily: ClassVar[bool] = True
+    """Whether `select` evaluates only the chosen side."""
+    unrolls: ClassVar[bool] = True
+    """Whether its compiler can be told to unroll a loop."""
 
     # Expressions
 
@@ -100,15 +123,11 @@ class Syntax(ABC):
     def reinterpret(self, value: Code, source: DType, target: DType) -> Code: ...
 
     @abstractmethod
-    def select(self, condition: Code, then: Code, otherwise: Code) -> Code:
-        """Only the chosen side may touch memory."""
+    def select(self, condition: Code, then: Code, otherwise: Code) -> Code: ...
 
-    @abstractmethod
-    def lane(self, vector: str, position: int) -> Code: ...
-
-    @abstractmethod
-    def address(self, array: str, offset: Code) -> Code:
-        """An argument for the function of a copy."""
+    def opaque(self, value: Code, dtype: DType) -> Code:
+        """The same float, of which the compiler may not rearrange or fuse what made it."""
+        return value
 
     def shuffle(self, value: Code, distance: int) -> Code:
         raise FusecError(f"{type(self).__name__} has no shuffles; compile for that target")
@@ -125,15 +144,8 @@ class Syntax(ABC):
     def private_array(self, name: str, dtype: DType, size: int) -> str: ...
 
     @abstractmethod
-    def local_array(self, array: LocalArray) -> str: ...
-
-    @abstractmethod
-    def view(self, name: str, dtype: DType, array: str) -> str:
-        """Declares another name, with another type, for a local array."""
-
-    @abstractmethod
     def unroll(self, copies: int | None) -> str:
-        """The line above a loop. None is for all of its trips."""
+        """The line above a loop, if any. None is for all of its trips."""
 
     @abstractmethod
     def barrier(self, fence: str) -> str: ...
@@ -143,13 +155,6 @@ class Syntax(ABC):
         """Raises the status to at least `code`."""
 
     # Functions
-
-    @abstractmethod
-    def type_name(self, type: Type) -> str: ...
-
-    @abstractmethod
-    def pointer(self, dtype: DType, space: str, written: bool) -> str:
-        """The type of a parameter of a user's function."""
 
     @abstractmethod
     def function(self, name: str, parameters: Mapping[str, Type], result: Type) -> str:
@@ -162,18 +167,6 @@ class Syntax(ABC):
     def opening(self, header: Header) -> Sequence[str]:
         """The statements that every kernel starts with."""
         return ()
-
-    @abstractmethod
-    def advance(self, buffer: Buffer) -> str:
-        """The statement that applies its offset."""
-
-    @abstractmethod
-    def load_function(self, name: str, copy: Copy) -> tuple[str, str]:
-        """The header, with parameters `to` and `from`, and the line that reads `words`."""
-
-    @abstractmethod
-    def store_function(self, name: str, copy: Copy, words: Sequence[Code]) -> tuple[str, str]:
-        """The header, with parameters `to` and `from`, and the line that writes these words."""
 
     @abstractmethod
     def f16_to_f32(self) -> Sequence[str]:
@@ -193,3 +186,43 @@ class Syntax(ABC):
 
     @abstractmethod
     def preamble(self, uses_f64: bool) -> str: ...
+
+
+class PointerSyntax(Syntax):
+    """Its buffers are a kernel's parameters, and functions can take their elements' addresses."""
+
+    external: ClassVar[str] = ""
+    """What stands before the declaration of a user's function."""
+
+    @abstractmethod
+    def lane(self, vector: str, position: int) -> Code: ...
+
+    @abstractmethod
+    def address(self, array: str, offset: Code) -> Code:
+        """An argument for the function of a copy."""
+
+    @abstractmethod
+    def local_array(self, array: LocalArray) -> str: ...
+
+    @abstractmethod
+    def view(self, name: str, dtype: DType, array: str) -> str:
+        """Declares another name, with another type, for a local array."""
+
+    @abstractmethod
+    def type_name(self, type: Type) -> str: ...
+
+    @abstractmethod
+    def pointer(self, dtype: DType, space: str, written: bool) -> str:
+        """The type of a parameter of a user's function."""
+
+    @abstractmethod
+    def advance(self, buffer: Buffer) -> str:
+        """The statement that applies its offset."""
+
+    @abstractmethod
+    def load_function(self, name: str, copy: Copy) -> tuple[str, str]:
+        """The header, with parameters `to` and `from`, and the line that reads `words`."""
+
+    @abstractmethod
+    def store_function(self, name: str, copy: Copy, words: Sequence[Code]) -> tuple[str, str]:
+        """The header, with parameters `to` and `from`, and the line that writes these words."""

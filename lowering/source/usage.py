@@ -7,6 +7,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusec.dialects import kernel
+from fusec.lowering.source.syntax import Access
 
 _WITHOUT_EFFECT = (kernel.ValueOp, kernel.LoadOp, kernel.ArrayOp)
 
@@ -28,6 +29,7 @@ class Usage:
         """Those that are needed, at any depth, in order."""
         self._visit(body)
         self.ops.reverse()
+        self._accesses: dict[SSAValue, Access] = {}
 
     def is_needed(self, op: Operation) -> bool:
         return not isinstance(op, _WITHOUT_EFFECT) or op.results[0] in self.users
@@ -35,6 +37,12 @@ class Usage:
     def only_user(self, value: SSAValue) -> Operation | None:
         users = self.users.get(value, ())
         return users[0] if len(users) == 1 else None
+
+    def access(self, array: SSAValue) -> Access:
+        if array not in self._accesses:
+            uses = [_access(op, array) for op in self.users.get(array, ())]
+            self._accesses[array] = Access(*map(max, zip(Access(), *uses, strict=True)))
+        return self._accesses[array]
 
     def _visit(self, block: Block) -> None:
         for op in reversed(block.ops):
@@ -45,3 +53,19 @@ class Usage:
                 self.ops.append(op)
                 for operand in operands_of(op):
                     self.users[operand].append(op)
+
+
+def _access(op: Operation, array: SSAValue) -> Access:
+    match op:
+        case kernel.LoadOp():
+            return Access(loads=True)
+        case kernel.StoreOp():
+            return Access(stores=True)
+        case kernel.StorePartOp():
+            return Access(stores=True, atomic=True)
+        case kernel.CopyOp():
+            return Access(op.source is array, op.target is array, op.width.data)
+        case kernel.ForeignOp():
+            return Access(loads=True, stores=array in op.arguments[op.reads.data :])
+        case _:
+            return Access()

@@ -29,6 +29,8 @@ class Program:
     """The status for each message."""
     foreigns: dict[tuple[str, ...], Foreign] = field(default_factory=dict[tuple[str, ...], Foreign])
     """Users' sources, by their text and the types of their parameters."""
+    kernels: int = 0
+    """How many have been printed."""
 
     def named(self, name: str, type: Type) -> Value:
         return Value(self, Code(name), type)
@@ -61,8 +63,12 @@ def _arithmetic(symbol: str) -> Callable[[Value, Operand], Value]:
     return operator
 
 
-def _shift(symbol: str) -> Callable[[Value, int], Value]:
-    return lambda a, bits: a.derive(code.infix(a.typed, symbol, Code(str(bits)))) if bits else a
+def _shift(symbol: str) -> Callable[[Value, Value | int], Value]:
+    def operator(a: Value, bits: Value | int) -> Value:
+        count = bits.convert(DType.U32).code if isinstance(bits, Value) else Code(str(bits))
+        return a if bits == 0 else a.derive(code.infix(a.typed, symbol, count))
+
+    return operator
 
 
 def _bitwise(symbol: str, logical: str) -> Callable[[Value, Operand], Value]:

@@ -44,7 +44,9 @@ class Limits:
     """That it prefers for the start of a tensor."""
     has_f64: bool
     arch: str | None = None
-    """Of an NVIDIA chip, such as `sm_90a`."""
+    """Of an NVIDIA or AMD chip, such as `sm_90a`."""
+    bindings: int | None = None
+    """How many buffers a kernel may have, where they are bound whole and not passed as pointers."""
 
 
 @dataclass(frozen=True)

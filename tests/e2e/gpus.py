@@ -15,7 +15,7 @@ TARGETS = GPUS | {"tiny": gpu_target(cores=2, group_threads=64, local_bytes=4 <<
 
 
 def plan_for(case, gpu="sm_90", opt_level=2):
-    """A `gpu` of None is the device itself."""
+    """The `gpu` is a record or its name, or None for the device itself."""
     options = pipeline.Options("opencl", weights=case.weight_data(), opt_level=opt_level)
-    with patch.object(pipeline.Options, "gpu", TARGETS[gpu] if gpu else options.gpu):
+    with patch.object(pipeline.Options, "gpu", TARGETS.get(gpu, gpu) or options.gpu):
         return pipeline.compile_plan(fg.parse(case.source), options)

@@ -61,7 +61,7 @@ class EmulatedDevice(Device):
         return Path(program).read_bytes()
 
     def kernel(self, program, symbol):
-        return _Kernel(program, symbol)
+        return Kernel(program, symbol)
 
     def set_local_bytes(self, kernel, size):
         if size > self.limits.local_bytes:
@@ -103,7 +103,7 @@ class _Launch(ctypes.Structure):
     )
 
 
-class _Kernel:
+class Kernel:
     def __init__(self, library, symbol):
         self.symbol, self.local_bytes = symbol, 0
         try:

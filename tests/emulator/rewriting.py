@@ -31,12 +31,16 @@ def rewrite(text, arch):
             position = end
     text = "".join(pieces) + text[position:]
     start = r"\g<type> *const \g<name> = (\g<type> *)(emu::window + emu::SHARED_START)"
-    entries = (
-        f'extern "C" __attribute__((visibility("default"))) const emu::Entry {ENTRY_PREFIX}{name}'
-        f" = emu::Caller<{name}>::entry({bounds or 1024});\n"
-        for bounds, name in _KERNEL.findall(text)
-    )
+    entries = (entry(name, name, bounds or 1024) for bounds, name in _KERNEL.findall(text))
     return _DYNAMIC_SHARED.sub(start, text) + "".join(entries)
+
+
+def entry(symbol, function, bounds):
+    """The line that lets a launch find a function."""
+    return (
+        f'extern "C" __attribute__((visibility("default"))) const emu::Entry {ENTRY_PREFIX}{symbol}'
+        f" = emu::Caller<{function}>::entry({bounds});\n"
+    )
 
 
 def _sections(text, position):

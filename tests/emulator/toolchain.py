@@ -7,7 +7,7 @@ import platform
 import shutil
 import subprocess
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import platformdirs
@@ -26,7 +26,6 @@ _FLAGS = [
 _KERNEL_FLAGS = [
     *("-Og", "-w", "-Wno-narrowing", "-fwrapv", "-fno-builtin", "-fno-exceptions"),
     *("-fsanitize=alignment", "-fno-sanitize-recover", "-ftrivial-auto-var-init=pattern"),
-    *("-include", str(_MACHINE / "cuda.h")),
 ]
 
 
@@ -34,9 +33,9 @@ _KERNEL_FLAGS = [
 def obstacle():
     """Why the emulator cannot run here, or None."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        return "the CUDA emulator needs Linux on x86-64"
+        return "the emulator needs Linux on x86-64"
     if not shutil.which("g++") or int(_gxx("-dumpversion").partition(".")[0]) < 12:
-        return "the CUDA emulator needs g++ 12 or later"
+        return "the emulator needs g++ 12 or later"
     return None
 
 
@@ -54,16 +53,23 @@ def machine():
 
 
 def build_kernels(text, arch, wide):
-    """Returns a library's path. The text stays beside it, since messages name its lines."""
-    source = _folder() / f"{_digest(f'{arch} {wide} {text}'.encode())}.cu"
+    macros = [f"-D__CUDA_ARCH__={10 * arch_number(arch)}", *["-DFUSEC_WIDE_INDEX"] * wide]
+    return build_library(text, _MACHINE / "cuda.h", macros, partial(rewrite, arch=arch), arch)
+
+
+def build_library(text, header, macros, translate, version):
+    """Returns a library's path. The text stays beside it, since messages name its lines.
+
+    `translate` makes C++ for the header from the preprocessed text. `version` stands for both.
+    """
+    source = _folder() / f"{_digest(f'{version} {macros} {text}'.encode())}.cu"
 
     def build(draft):
         _cached(source, lambda path: path.write_text(text))
-        macros = [f"-D__CUDA_ARCH__={10 * arch_number(arch)}", *["-DFUSEC_WIDE_INDEX"] * wide]
-        code = rewrite(_gxx("-E", "-xc++", *macros, source), arch)
+        code = translate(_gxx("-E", "-xc++", *macros, source))
         # Linked apart, or the sanitizer's own library would come along.
-        compiled = draft.with_suffix(".o")
-        _gxx(*_FLAGS, *_KERNEL_FLAGS, "-c", "-o", compiled, "-xc++", "-", text=code)
+        compiled, headers = draft.with_suffix(".o"), ["-I", _MACHINE, "-include", header]
+        _gxx(*_FLAGS, *_KERNEL_FLAGS, *headers, "-c", "-o", compiled, "-xc++", "-", text=code)
         _gxx("-shared", "-nostdlib", "-o", draft, compiled, "-lm", "-lc", "-lgcc")
 
     machine()  # which the library calls

@@ -13,14 +13,13 @@ from fusec.dialects.attributes import Int
 from fusec.dialects.kernel import GPU_INDEX, Lanes, element_of, lanes_of
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dtypes import DType
-from fusec.lowering.source import Cuda, OpenCL, emit
+from fusec.lowering.source import emit, syntax_for
 from fusec.runtime.gpu.cuda import nvrtc
 from fusec.runtime.gpu.device import Grid, Unavailable
 from fusec.runtime.gpu.discovery import find_device
 from tests.runtime.nvidia import gpu_or_emulator
 
 INDEX = "index"
-SYNTAXES = {"opencl": OpenCL(), "cuda": Cuda()}
 
 
 def ir_type(dtype):
@@ -149,7 +148,7 @@ def elementwise(dtypes, formulas, symbol="map_0"):
 def printed(*kernels, platform="opencl"):
     module = ModuleOp([each.finish() for each in kernels])
     module.verify()
-    return emit(module, SYNTAXES[platform])
+    return emit(module, syntax_for(platform))
 
 
 def device_for(platform):

@@ -26,10 +26,14 @@ def test_nvrtc_has_every_function(dtype):
 
 @pytest.fixture(scope="module", params=[DType.F32, DType.F64])
 def results(request, platform):
-    """The inputs and the output of each function."""
     dtype = request.param
     if is_emulated(device_for(platform)):
         pytest.skip("the emulator has the host's maths functions, not NVIDIA's")
+    return evaluate(platform, dtype)
+
+
+def evaluate(platform, dtype):
+    """The inputs and the output of each function."""
     if dtype is DType.F64 and np.finfo(np.longdouble).nmant <= 52:
         pytest.skip("long double is no more precise than f64 here")
     with np.errstate(all="ignore"):
@@ -41,9 +45,12 @@ def results(request, platform):
 
 
 @pytest.mark.parametrize("name", APPROXIMATE)
-@np.errstate(all="ignore")
 def test_accuracy(name, results):
-    inputs, actual = results[name]
+    assert_accurate(name, *results[name])
+
+
+@np.errstate(all="ignore")
+def assert_accurate(name, inputs, actual):
     exact = precise(name, inputs)
     np.testing.assert_array_equal(np.isnan(actual), np.isnan(exact))
     errors = np.nan_to_num(ulp_errors(actual, exact))

@@ -11,10 +11,9 @@ from xdsl.utils.exceptions import VerifyException
 from fusec.dialects import kernel
 from fusec.dialects.base import Origin, merge_locations
 from fusec.dtypes import DType
-from fusec.lowering.source import OpenCL, Signature, emit
+from fusec.lowering.source import OpenCL, Signature, emit, syntax_for
 from fusec.lowering.source.names import Names
 from tests.source.harness import (
-    SYNTAXES,
     Kernel,
     check_with_nvrtc,
     elementwise,
@@ -149,7 +148,7 @@ def test_the_comment_lists_the_fused_operations(platform):
         launch(("add", "model.fg", 3), ("a??/", "model.fg", 4), ("b\\ ", "", 0)),
     ]
     model = func.FuncOp("main", ((), ()), Region(Block(launches)))
-    result = emit(ModuleOp([Kernel("map_0", F32).finish(), model]), SYNTAXES[platform])
+    result = emit(ModuleOp([Kernel("map_0", F32).finish(), model]), syntax_for(platform))
     if platform == "cuda":
         check_with_nvrtc(result.text)
     opening = 'extern "C"' if platform == "cuda" else "__kernel"

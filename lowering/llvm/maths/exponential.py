@@ -4,10 +4,11 @@ import math
 
 from fusec.dtypes import DType
 from fusec.lowering.llvm.maths import avx512
-from fusec.lowering.llvm.maths.coefficients import ERF, ERF_PIECES, EXP, EXPM1, TANH
-from fusec.lowering.llvm.maths.floats import FORMATS, LN2_PARTS, polynomial
+from fusec.lowering.llvm.maths.polynomials import polynomial
 from fusec.lowering.llvm.primitives import clamp, copysign, fma, maximum, minimum, not_below, where
 from fusec.lowering.llvm.writer import Value
+from fusec.lowering.maths.coefficients import ERF, ERF_PIECES, EXP, EXPM1, TANH
+from fusec.lowering.maths.constants import FORMATS, LN2_PARTS
 
 _LN2 = math.log(2)
 

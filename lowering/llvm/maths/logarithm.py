@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from fusec.lowering.llvm.maths.coefficients import LOG
-from fusec.lowering.llvm.maths.floats import FORMATS, LN2_PARTS, polynomial
+from fusec.lowering.llvm.maths.polynomials import polynomial
 from fusec.lowering.llvm.primitives import fma, where
 from fusec.lowering.llvm.writer import Value
+from fusec.lowering.maths.coefficients import LOG
+from fusec.lowering.maths.constants import FORMATS, LN2_PARTS
 
 
 def log(x: Value, lost: Value | None = None) -> Value:

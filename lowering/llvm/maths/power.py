@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from fusec.dtypes import DType
 from fusec.lowering.llvm.casts import cast
-from fusec.lowering.llvm.maths.coefficients import LONG_LOG
 from fusec.lowering.llvm.maths.exponential import exp
-from fusec.lowering.llvm.maths.floats import LN2_PARTS, polynomial, split_constant
 from fusec.lowering.llvm.maths.logarithm import exponent_and_fraction, log, with_special_logs
+from fusec.lowering.llvm.maths.polynomials import polynomial
 from fusec.lowering.llvm.primitives import any_lane, clamp, copysign, fma, where
 from fusec.lowering.llvm.writer import Value, Values, outlined
+from fusec.lowering.maths.coefficients import LONG_LOG
+from fusec.lowering.maths.constants import LN2_PARTS, split_constant
 
 
 @outlined

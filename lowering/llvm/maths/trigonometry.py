@@ -4,11 +4,12 @@ import math
 
 from fusec.dtypes import DType
 from fusec.lowering.llvm.casts import cast
-from fusec.lowering.llvm.maths.coefficients import COS, SIN
-from fusec.lowering.llvm.maths.floats import FORMATS, PI, polynomial, split_constant
+from fusec.lowering.llvm.maths.polynomials import polynomial
 from fusec.lowering.llvm.memory import Pointer
 from fusec.lowering.llvm.primitives import any_lane, fma, from_lanes, lane, maximum, where
 from fusec.lowering.llvm.writer import UNSIGNED, Value, outlined
+from fusec.lowering.maths.coefficients import COS, SIN
+from fusec.lowering.maths.constants import FORMATS, PI, split_constant
 
 F64, I64, U64 = DType.F64, DType.I64, DType.U64
 

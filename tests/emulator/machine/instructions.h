@@ -23,6 +23,10 @@ void sync_block(u32 barrier, u32 threads = 0);
 void sync_warp(u32 lanes);
 u64 shuffle(u32 lanes, u64 value, u32 source);
 
+// wavefronts.cpp
+extern "C" u32 wavefront_lanes;
+u64 exchange_in_wavefront(u64 value, u32 source);
+
 // memory.cpp
 extern u8 window[];
 constexpr u32 SHARED_START = 1 << 16;  // Within `window`. What lies before it is a guard.

@@ -44,6 +44,9 @@ bool meet_whole_warp(const char *instruction, void *part = nullptr);
 void excuse_from_barriers();
 void reset_barriers();
 
+// wavefronts.cpp
+void reset_wavefronts();
+
 // memory.cpp
 u8 *shared_bytes(const char *instruction, u32 address, u32 size, u32 alignment);
 const u8 *global_bytes(const char *instruction, u64 address, u32 size);

@@ -123,6 +123,7 @@ std::string describe_thread(u32 n) {
 void run_block() {
   poison_shared();
   reset_barriers();
+  reset_wavefronts();
   reset_mbarriers();
   reset_copies();
   reset_wgmmas();

@@ -1,13 +1,10 @@
-"""The layout of floating-point numbers, and the steps that the formulas share."""
+"""The layout of floating-point numbers, and constants more precise than any of them."""
 
 import math
-from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from fusec.dtypes import DType
-from fusec.lowering.llvm.primitives import fma
-from fusec.lowering.llvm.writer import Value
 
 
 class Format(NamedTuple):
@@ -15,20 +12,49 @@ class Format(NamedTuple):
     bias: int
 
     @property
+    def width(self) -> int:
+        return self.infinity.bit_length() + 1
+
+    # Words
+
+    @property
+    def leading_bit(self) -> int:
+        """The one that a normal number leaves out."""
+        return 1 << self.fraction_bits
+
+    @property
+    def sign_bit(self) -> int:
+        return 1 << self.width - 1
+
+    @property
+    def infinity(self) -> int:
+        return 2 * self.bias + 1 << self.fraction_bits
+
+    # Numbers
+
+    @property
+    def epsilon(self) -> float:
+        return 2.0**-self.fraction_bits
+
+    @property
+    def smallest(self) -> float:
+        return self.smallest_normal * self.epsilon
+
+    @property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (1 - self.bias)
+
+    @property
+    def largest(self) -> float:
+        return (2 - self.epsilon) * 2.0**self.bias
+
+    @property
     def integer_shifter(self) -> float:
         """Adding this rounds a number to an integer, which is left in the sum's low bits."""
         return 1.5 * 2.0**self.fraction_bits
 
 
-FORMATS = {DType.F32: Format(23, 127), DType.F64: Format(52, 1023)}
-
-
-def polynomial(x: Value, coefficients: Mapping[DType, Sequence[float]]) -> Value:
-    *rest, highest = coefficients[x.dtype]
-    result = x.like(highest)
-    for coefficient in reversed(rest):
-        result = fma(result, x, coefficient)
-    return result
+FORMATS = {DType.F16: Format(10, 15), DType.F32: Format(23, 127), DType.F64: Format(52, 1023)}
 
 
 def split_constant(exact: Fraction, *bits: int) -> tuple[float, ...]:

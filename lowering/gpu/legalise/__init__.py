@@ -1,0 +1,1 @@
+"""Passes that take from kernels what a target's record says it lacks."""

@@ -1,0 +1,1 @@
+"""The numbers behind the formulas of the CPU and of shaders."""

@@ -1,0 +1,1 @@
+"""Runs StableHLO through PJRT, XLA's interface to devices."""

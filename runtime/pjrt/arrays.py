@@ -1,0 +1,25 @@
+"""Tensors in the memory of one of XLA's devices."""
+
+from fusec.dtypes import Array
+from fusec.runtime import memory
+from fusec.runtime.arguments import DeviceArray
+from fusec.runtime.gpu.discovery import refuse_after_fork
+from fusec.runtime.gpu.stablehlo import XlaDevice
+from fusec.runtime.gpu.device import Handle
+
+
+class XlaArray(DeviceArray):
+    """XLA's buffers never change, so a call that writes this array gives it another."""
+
+    def __init__(self, device: XlaDevice, buffer: Handle) -> None:
+        super().__init__(buffer.shape, buffer.dtype)
+        self.device, self.buffer = device, buffer
+
+    @staticmethod
+    def copy_of(device: XlaDevice, dense: Array) -> "XlaArray":
+        memory.require(dense.nbytes, "a copy of the tensor")
+        return XlaArray(device, device.upload(dense.copy()))
+
+    def numpy(self) -> Array:
+        refuse_after_fork()
+        return self.device.view(self.buffer).copy()

@@ -1,0 +1,115 @@
+"""Calls a StableHLO plan, with tensors that are on its device or on the host."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from threading import Lock
+from typing import Any
+
+from fusec.dtypes import Array
+from fusec.errors import FusecError
+from fusec.runtime import arguments, artifact, memory
+from fusec.runtime.arguments import DeviceArray
+from fusec.runtime.gpu.device import Handle
+from fusec.runtime.gpu.discovery import refuse_after_fork
+from fusec.runtime.gpu.stablehlo import XlaDevice, find_device
+from fusec.runtime.pjrt.arrays import XlaArray
+from fusec.runtime.pjrt.program import Call, Program
+from fusec.runtime.plan import Argument, Plan
+
+
+class XlaRunner:
+    """It opens jax at first use, so any plan can be read and saved without it."""
+
+    def __init__(self, plan: Plan, device: XlaDevice | None) -> None:
+        self.plan = replace(plan, weights=memory.resident(plan.weights))
+        self._device, self._lock = device, Lock()
+        self._program: Program | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return XlaRunner, (artifact.Pickled(self.plan), None)
+
+    def _load(self) -> Program:
+        refuse_after_fork()
+        with self._lock:
+            if self._program is None:
+                self._program = Program(self.plan, self._device or find_device())
+            return self._program
+
+    def plan_with_weights(self) -> Plan:
+        return self.plan
+
+    def gpu(self) -> None:
+        """XLA's devices are not driven as the GPU targets' are."""
+
+    def to_device(self, dense: Array) -> DeviceArray:
+        return XlaArray.copy_of(self._load().device, dense)
+
+    def synchronize(self) -> None:
+        self._load().device.synchronize()
+
+    def execute(self, values: Sequence[object]) -> list[Any]:
+        return self.execute_into(values, {})
+
+    def execute_into(self, values: Sequence[object], out: Mapping[str, object]) -> list[Any]:
+        program, plan = self._load(), self.plan
+        device = program.device
+        given = {
+            f"input '{argument.name}'": _as_input(argument, value, device)
+            for argument, value in zip(plan.inputs, values, strict=True)
+        }
+        call = program.call_for(*(each.shape for each in given.values()))
+        targets = _as_outputs(plan, call, given, out, device)
+        stays = any(isinstance(value, DeviceArray) for value in values)
+        may_return_early = stays or any(isinstance(x, XlaArray) for x in targets.values())
+
+        def on_device(argument: Argument, role: str, tensor: XlaArray | Array) -> Handle:
+            if isinstance(tensor, XlaArray):
+                return tensor.buffer
+            dense = arguments.as_dense(tensor, argument.dtype, role)
+            return XlaArray.copy_of(device, dense).buffer if may_return_early else device.upload(dense)
+
+        inputs = [on_device(x, *each) for x, each in zip(plan.inputs, given.items(), strict=True)]
+        results: list[object] = []
+        for argument, buffer in zip(plan.outputs, program.run(call, inputs), strict=True):
+            if (target := targets.get(argument.name)) is None:
+                array = XlaArray(device, buffer)
+                results.append(array if stays else array.numpy())
+                continue
+            if isinstance(target, XlaArray):
+                target.buffer = buffer
+            else:
+                target[...] = device.view(buffer)
+            results.append(out[argument.name])
+        return results
+
+
+def _as_input(argument: Argument, value: object, device: XlaDevice) -> XlaArray | Array:
+    """An array of another device comes by way of the host."""
+    if not (isinstance(value, XlaArray) and value.device is device):
+        return arguments.as_input(argument, value)
+    if value.dtype != argument.dtype.numpy:
+        raise arguments.wrong_type(argument, value.dtype)
+    return value
+
+
+def _as_outputs(
+    plan: Plan,
+    call: Call,
+    inputs: Mapping[str, XlaArray | Array],
+    out: Mapping[str, object],
+    device: XlaDevice,
+) -> dict[str, XlaArray | Array]:
+    in_use, targets = dict(inputs), dict[str, XlaArray | Array]()
+    for argument, form in zip(plan.outputs, call.outputs, strict=True):
+        if argument.name not in out:
+            continue
+        role, value = f"out['{argument.name}']", out[argument.name]
+        if isinstance(value, XlaArray) and value.device is device:
+            arguments.check_output_type(argument, form.shape, value)
+            if same := next((name for name, other in in_use.items() if other is value), None):
+                raise FusecError(f"{role} overlaps {same}")
+        else:
+            on_host = {name: x for name, x in in_use.items() if not isinstance(x, XlaArray)}
+            value = arguments.as_output(argument, form.shape, value, on_host)
+        in_use[role] = targets[argument.name] = value
+    return targets

@@ -1,0 +1,13 @@
+import pytest
+
+from fusec.runtime.gpu.device import Unavailable
+from fusec.runtime.gpu.stablehlo import find_device
+from tests.toolchains import missing
+
+
+@pytest.fixture
+def device():
+    try:
+        return find_device()
+    except Unavailable as error:
+        missing(str(error))
