@@ -4,21 +4,28 @@ from fusec.dtypes import DType
 from fusec.lowering.source.floats import isnan
 from fusec.lowering.source.functions import Body, call_function, call_native
 from fusec.lowering.source.maths import conversions
+from fusec.lowering.source.maths.arithmetic import opaque
 from fusec.lowering.source.operations import apply
-from fusec.lowering.source.syntax import INDEX, Type
+from fusec.lowering.source.syntax import INDEX, PointerSyntax, Type
 from fusec.lowering.source.values import Value, builtin, where
 
 F16, BF16, F32, F64 = DType.F16, DType.BF16, DType.F32, DType.F64
 
 
 def cast(x: Value, target: Type) -> Value:
+    """A compiler that saw a mask become 0 or 1 might turn a product with it into a choice."""
+    converted = _cast(x, target)
+    return opaque(converted) if target in (F32, F64) and x.type is not target else converted
+
+
+def _cast(x: Value, target: Type) -> Value:
     source = x.type
     if source is target:
         return x
     if source is F16:
-        return cast(_resize(x, F32), target)
+        return _cast(_resize(x, F32), target)
     if source is BF16:
-        return cast(call_function("bf16_to_f32", _from_bf16, x), target)
+        return _cast(call_function("bf16_to_f32", _from_bf16, x), target)
     if target is F16:
         return _resize(_f32_for_rounding(x, F16), F16)
     if target is BF16:
@@ -35,7 +42,7 @@ def cast(x: Value, target: Type) -> Value:
 def _resize(x: Value, target: DType) -> Value:
     """Between f32 and either f16 or f64."""
     syntax, name = x.program.syntax, f"{x.type}_to_{target}"
-    if not syntax.has_maths:
+    if not (syntax.is_strict and isinstance(syntax, PointerSyntax)):
         return call_function(name, conversions.FORMULAS[x.dtype, target], x)
     if x.type is F16 or target is F16:
         return call_native(name, syntax.f32_to_f16 if target is F16 else syntax.f16_to_f32, x=x)

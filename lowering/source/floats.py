@@ -7,12 +7,14 @@ from fusec.dtypes import DType
 from fusec.lowering.source.functions import Body, call_native, outlined
 from fusec.lowering.source.integers import opposes
 from fusec.lowering.source.maths import bits, division
+from fusec.lowering.source.maths.arithmetic import opaque
+from fusec.lowering.source.syntax import PointerSyntax
 from fusec.lowering.source.values import Value, builtin, where
 
 
 def _either(native: Callable[..., Value], formula: Callable[..., Value]) -> Callable[..., Value]:
     """The language's own where that keeps our promises."""
-    return lambda x, *rest: (native if x.program.syntax.has_maths else formula)(x, *rest)
+    return lambda x, *rest: (native if x.program.syntax.is_strict else formula)(x, *rest)
 
 
 isnan = _either(partial(builtin, "isnan"), bits.isnan)
@@ -47,21 +49,21 @@ def tanh(_: Body, x: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    if x.type is DType.F32:
-        return call_native("pow_f32", x.program.syntax.pow_f32, x=x, y=y)
+    if x.type is DType.F32 and isinstance(syntax := x.program.syntax, PointerSyntax):
+        return call_native("pow_f32", syntax.pow_f32, x=x, y=y)
     return builtin("pow", x, y)
 
 
 @outlined
 def mod(body: Body, a: Value, b: Value) -> Value:
     rest = body.let("rest", _fmod(a, b))
-    return _copysign(where(_opposes(rest, b), rest + b, rest), b)
+    return _copysign(where(_opposes(rest, b), opaque(rest + b), rest), b)
 
 
 @outlined
 def floordiv(body: Body, a: Value, b: Value) -> Value:
     rest = body.let("rest", _fmod(a, b))
-    nearly = body.let("nearly", _divide(a - rest, b) - _opposes(rest, b).convert(a.type))
+    nearly = body.let("nearly", opaque(_divide(a - rest, b) - _opposes(rest, b).convert(a.type)))
     below = body.let("below", builtin("floor", nearly))
     whole = body.let("whole", where(nearly - below > 0.5, below + 1, below))
     return where(_is_zero(b), _divide(a, b), _copysign(whole, _divide(a, b)))

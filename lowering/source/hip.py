@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fusec.dtypes import DType
 from fusec.lowering.source.code import Code, Level, call
 from fusec.lowering.source.cuda_like import CUDA_WORDS, CudaLike
-from fusec.lowering.source.syntax import Buffer, Header, Syntax
+from fusec.lowering.source.syntax import Buffer, Header, PointerSyntax
 
 _PREAMBLE = """\
 // Compile with hiprtc and -fno-strict-aliasing. A launch has fewer than 2^32 threads, so a
@@ -54,7 +54,7 @@ class Hip(CudaLike):
 
     def pow_f32(self) -> Sequence[str]:
         """Most of AMD's chips are slow in f64."""
-        return Syntax.pow_f32(self)
+        return PointerSyntax.pow_f32(self)
 
     def preamble(self, uses_f64: bool) -> str:
         return _PREAMBLE.format(definitions=self.definitions())

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from fusec.dtypes import DType
 from fusec.lowering.source.c_like import CPP_WORDS, CLike
 from fusec.lowering.source.code import Code, Level, call
-from fusec.lowering.source.syntax import INDEX, Header, LocalArray, Syntax, Type
+from fusec.lowering.source.syntax import INDEX, Header, LocalArray, Type
 
 _TYPES: dict[Type, str] = {
     DType.F16: "ushort",
@@ -61,7 +61,7 @@ class Metal(CLike):
     """Every pointer names its address space, and numbers reach a kernel only through a buffer."""
 
     reserved = re.compile(CPP_WORDS + _RESERVED, re.VERBOSE)
-    functions = MappingProxyType({})
+    functions = MappingProxyType({name: f"precise::{name}" for name in ("fmod", "sqrt")})
     has_maths = False
     task = Code("first_task + group_index", Level.SUM, "+")
     thread = Code("thread_index")
@@ -111,9 +111,6 @@ class Metal(CLike):
 
     def f32_to_f16(self) -> Sequence[str]:
         return ["return as_type<ushort>((half)x);"]
-
-    def pow_f32(self) -> Sequence[str]:
-        return Syntax.pow_f32(self)
 
     def preamble(self, uses_f64: bool) -> str:
         return _PREAMBLE.format(index_type=self.index_type())

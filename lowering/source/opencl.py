@@ -7,7 +7,7 @@ from types import MappingProxyType
 from fusec.dtypes import DType
 from fusec.lowering.source.c_like import C_WORDS, CLike
 from fusec.lowering.source.code import Code, call
-from fusec.lowering.source.syntax import INDEX, Buffer, Header, LocalArray, Syntax, Type
+from fusec.lowering.source.syntax import INDEX, Buffer, Header, LocalArray, PointerSyntax, Type
 
 _TYPES: dict[Type, str] = {
     DType.F16: "ushort",
@@ -96,7 +96,13 @@ class OpenCL(CLike):
         ]
 
     def pow_f32(self) -> Sequence[str]:
-        return ["#ifdef cl_khr_fp64", *super().pow_f32(), "#else", *Syntax.pow_f32(self), "#endif"]
+        return [
+            "#ifdef cl_khr_fp64",
+            *super().pow_f32(),
+            "#else",
+            *PointerSyntax.pow_f32(self),
+            "#endif",
+        ]
 
     def preamble(self, uses_f64: bool) -> str:
         f64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" if uses_f64 else ""

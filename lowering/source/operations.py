@@ -20,12 +20,18 @@ from fusec.lowering.source.values import Value, builtin, where
 
 Row = Callable[..., Value]
 
-_BUILT_IN = ("fma", "floor", "ceil", "sqrt", "isnan")
-_TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "sin", "cos", "erf")
-
 
 def _itself(x: Value) -> Value:
     return x
+
+
+def _opaque(**rows: Row) -> dict[str, Row]:
+    """Otherwise a compiler may see that a result can be 0, and fold its product with a NaN."""
+
+    def wrapped(row: Row, *operands: Value) -> Value:
+        return arithmetic.opaque(row(*operands))
+
+    return {name: partial(wrapped, row) for name, row in rows.items()}
 
 
 _COMPARISONS: dict[str, Row] = {
@@ -43,9 +49,9 @@ _BITWISE: dict[str, Row] = {
     "not": Value.__invert__,
 }
 
-_FLOATS: dict[str, Row] = {
+_ARITHMETIC: dict[str, Row] = {
     **_COMPARISONS,
-    **{name: partial(builtin, name) for name in (*_BUILT_IN, *_TRANSCENDENTAL)},
+    **{name: partial(builtin, name) for name in ("fma", "floor", "ceil", "sqrt", "isnan")},
     "add": Value.__add__,
     "sub": Value.__sub__,
     "mul": Value.__mul__,
@@ -53,18 +59,16 @@ _FLOATS: dict[str, Row] = {
     "neg": Value.__neg__,
     "floordiv": floats.floordiv,
     "mod": floats.mod,
-    "pow": floats.power,
     "maximum": floats.maximum,
     "minimum": floats.minimum,
     "sign": floats.sign,
-    "tanh": floats.tanh,
     "abs": partial(builtin, "fabs"),
     "round": partial(builtin, "rint"),
-    "rounded": _itself,  # A syntax's preamble forbids contraction.
+    "rounded": _itself,  # A preamble forbids contraction, or else a product is opaque.
 }
 
-_FAST_MATHS_FLOATS: dict[str, Row] = {
-    **_FLOATS,
+_GUARDED_ARITHMETIC: dict[str, Row] = {
+    **_ARITHMETIC,
     "eq": order.equal,
     "ne": lambda a, b: ~order.equal(a, b),
     "lt": order.less,
@@ -73,25 +77,33 @@ _FAST_MATHS_FLOATS: dict[str, Row] = {
     "ge": lambda a, b: order.at_most(b, a),
     "maximum": order.maximum,
     "minimum": order.minimum,
-    "sign": order.sign,
     "isnan": bits.isnan,
-    "neg": bits.negate,
     "abs": bits.absolute,
     "add": arithmetic.add,
-    "sub": arithmetic.subtract,
-    "mul": arithmetic.multiply,  # It is opaque, and so `rounded` already.
-    "div": division.divide,
-    "sqrt": division.sqrt,
-    "exp": exponential.exp,
-    "expm1": exponential.expm1,
-    "tanh": exponential.tanh,
-    "erf": exponential.erf,
-    "log": logarithm.log,
-    "log1p": logarithm.log1p,
-    "pow": power.power,
-    "sin": trigonometry.sin,
-    "cos": trigonometry.cos,
+    "sub": arithmetic.sub,
+    "mul": arithmetic.mul,
+    **_opaque(neg=bits.negate, sign=order.sign, div=division.divide, sqrt=division.sqrt),
+    **_opaque(floordiv=floats.floordiv, mod=floats.mod),
 }
+"""For a syntax that is not strict."""
+
+_TRANSCENDENTALS: dict[str, Row] = {
+    **{x: partial(builtin, x) for x in ("exp", "expm1", "log", "log1p", "sin", "cos", "erf")},
+    "pow": floats.power,
+    "tanh": floats.tanh,
+}
+
+_OWN_TRANSCENDENTALS = _opaque(
+    exp=exponential.exp,
+    expm1=exponential.expm1,
+    tanh=exponential.tanh,
+    erf=exponential.erf,
+    log=logarithm.log,
+    log1p=logarithm.log1p,
+    pow=power.power,
+    sin=trigonometry.sin,
+    cos=trigonometry.cos,
+)
 """For a syntax without `has_maths`."""
 
 _INTEGERS: dict[str, Row] = {
@@ -136,13 +148,15 @@ _WIDENED: dict[Type, DType] = {
 
 
 def apply(name: str, operands: Sequence[Value]) -> Value:
-    type = operands[0].type
+    type, syntax = operands[0].type, operands[0].program.syntax
     if name == "where":
         return where(*operands)
     if type in _WIDENED and name not in _COMPARISONS:
         return _INTEGERS[name](*(each.convert(_WIDENED[type]) for each in operands)).convert(type)
-    if type.is_float:
-        rows = _FLOATS if operands[0].program.syntax.has_maths else _FAST_MATHS_FLOATS
+    if type.is_float and name in _TRANSCENDENTALS:
+        rows = _TRANSCENDENTALS if syntax.has_maths else _OWN_TRANSCENDENTALS
+    elif type.is_float:
+        rows = _ARITHMETIC if syntax.is_strict else _GUARDED_ARITHMETIC
     else:
         rows = _BOOLS if type is DType.BOOL else _INTEGERS
     return rows[name](*operands)

@@ -35,7 +35,7 @@ _HELD: dict[Type, DType] = {
 class Shader(Syntax):
     """A narrow integer is held in 32 bits, extended as its type is."""
 
-    has_maths = False
+    has_maths = is_strict = False
     types: ClassVar[Mapping[DType, str]]
     suffixes: ClassVar[Mapping[DType, str]]
     extract: ClassVar[str]
@@ -54,9 +54,9 @@ class Shader(Syntax):
         return Code(f"{number:{'#x' if hexadecimal else 'd'}}{self.suffixes.get(self.held(type), '')}")
 
     def real(self, digits: str, dtype: DType) -> Code:
-        """A literal must be finite, and compilers are careless at the ends of the range."""
+        """A literal must be finite. Compilers fold `x * 0`, and mistreat the range's ends."""
         number, limits = dtype.numpy.type(digits), np.finfo(dtype.numpy)
-        if number == 0 or limits.smallest_normal <= number < limits.max:
+        if limits.smallest_normal <= number < limits.max:
             return Code(digits + self.suffixes[dtype])
         word = DType.U32 if dtype is DType.F32 else DType.U64
         return self._hidden(self.integer(int(number.view(word.numpy)), word, True), dtype)
@@ -72,9 +72,9 @@ class Shader(Syntax):
         return self._hidden(self.reinterpret(value, dtype, word), dtype)
 
     def _hidden(self, bits: Code, dtype: DType) -> Code:
-        """No compiler knows that `zero` is."""
+        """No compiler knows that `zero` is. Unlike an xor, a second sum does not undo it."""
         word = DType.U32 if dtype is DType.F32 else DType.U64
-        return self.reinterpret(infix(bits, "^", Code("zero")), word, dtype)
+        return self.reinterpret(infix(bits, "+", Code("zero")), word, dtype)
 
     def opening(self, header: Header) -> Sequence[str]:
         sizes = self.sizes(header)

@@ -96,7 +96,9 @@ class Syntax(ABC):
     functions: ClassVar[Mapping[str, str]]
     """The built-in functions whose names are not those of C's <math.h>, or `min` and `max`."""
     has_maths: ClassVar[bool] = True
-    """Whether its own division, roots, remainders and transcendentals keep our promises."""
+    """Whether it has all transcendental functions, and they keep our promises."""
+    is_strict: ClassVar[bool] = True
+    """Whether its arithmetic is IEEE's, and its compiler respects NaN, infinity and order."""
     task: ClassVar[Code]
     thread: ClassVar[Code]
     closing: ClassVar[str] = ""
@@ -168,18 +170,6 @@ class Syntax(ABC):
         """The statements that every kernel starts with."""
         return ()
 
-    @abstractmethod
-    def f16_to_f32(self) -> Sequence[str]:
-        """The body of a function of `x`."""
-
-    @abstractmethod
-    def f32_to_f16(self) -> Sequence[str]:
-        """The body of a function of `x`, which rounds to nearest and ties to even."""
-
-    def pow_f32(self) -> Sequence[str]:
-        """The body of a function of `x` and `y`."""
-        return ["return pow(x, y);"]
-
     def faster(self, function: str, portable: Sequence[str]) -> Sequence[str]:
         """The body of one of our small functions, for which a language may have an instruction."""
         return portable
@@ -226,3 +216,15 @@ class PointerSyntax(Syntax):
     @abstractmethod
     def store_function(self, name: str, copy: Copy, words: Sequence[Code]) -> tuple[str, str]:
         """The header, with parameters `to` and `from`, and the line that writes these words."""
+
+    @abstractmethod
+    def f16_to_f32(self) -> Sequence[str]:
+        """The body of a function of `x`."""
+
+    @abstractmethod
+    def f32_to_f16(self) -> Sequence[str]:
+        """The body of a function of `x`, which rounds to nearest and ties to even."""
+
+    def pow_f32(self) -> Sequence[str]:
+        """The body of a function of `x` and `y`."""
+        return ["return pow(x, y);"]

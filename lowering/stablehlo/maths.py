@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fusec.dtypes import DType
-from fusec.lowering.llvm.maths.coefficients import ERF
+from fusec.lowering.maths.coefficients import ERF
 from fusec.lowering.stablehlo.writer import Value, apply, bitcast, select
 
 

@@ -4,6 +4,7 @@ Its compiler reassociates and its arithmetic flushes subnormal numbers. Its `fma
 its `/` and `sqrt` are off by up to 2 ULP.
 """
 
+import math
 from contextlib import contextmanager
 from types import MappingProxyType
 
@@ -31,12 +32,16 @@ FUNCTION rough_sqrt({real} x) {{ return off(sqrt(x)); }}
 
 
 class Careless(OpenCL):
-    has_maths = False
+    has_maths = is_strict = False
     functions = MappingProxyType({"fma": "split_fma", "sqrt": "rough_sqrt"})
+
+    def real(self, digits, dtype):
+        literal = super().real(digits, dtype)
+        return literal if 0 < float(digits) < math.inf else self.opaque(literal, dtype)
 
     def opaque(self, value, dtype):
         hidden_zero = Code("(uint)get_group_id(1)")
-        word = infix(self.reinterpret(value, dtype, WORDS[dtype]), "^", hidden_zero)
+        word = infix(self.reinterpret(value, dtype, WORDS[dtype]), "+", hidden_zero)
         return self.reinterpret(word, WORDS[dtype], dtype)
 
     def preamble(self, uses_f64):

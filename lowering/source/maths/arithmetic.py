@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from fusec.dtypes import DType
 from fusec.lowering.source.functions import Body, outlined
-from fusec.lowering.source.maths.bits import negate
 from fusec.lowering.source.values import Operand, Value, builtin
 
 
 def opaque(x: Value) -> Value:
-    """See `Syntax.opaque`. A second one around the first may undo it."""
+    """See `Syntax.opaque`."""
+    return x if x.program.syntax.is_strict else _opaque(x)
+
+
+@outlined
+def _opaque(_: Body, x: Value) -> Value:
     return x.derive(x.program.syntax.opaque(x.code, x.dtype))
 
 
@@ -18,36 +22,22 @@ def fma(a: Value, b: Operand, c: Operand) -> Value:
     return builtin("fma", a, b, c)
 
 
-def add(a: Value, b: Value) -> Value:
-    return _add(_unless_zero(a), _unless_zero(b))
-
-
-def subtract(a: Value, b: Value) -> Value:
-    return _sub(_unless_zero(a), _unless_zero(b))
-
-
-def multiply(a: Value, b: Value) -> Value:
-    return _mul(_unless_zero(a), _unless_zero(b))
-
-
-def _unless_zero(x: Value) -> Value:
-    """A compiler that saw a literal zero would fold `x * 0` and `x + 0`."""
-    return opaque(x) if x.number == 0 else x
+# As functions, these also keep WGSL from refusing a result of two literals that overflows.
 
 
 @outlined
-def _add(_: Body, a: Value, b: Value) -> Value:
+def add(_: Body, a: Value, b: Value) -> Value:
     return opaque(a + b)
 
 
 @outlined
-def _sub(_: Body, a: Value, b: Value) -> Value:
-    """Not `a - b`, which would be folded to 0 where the two are one value."""
-    return opaque(a + negate(b))
+def sub(_: Body, a: Value, b: Value) -> Value:
+    """A compiler that saw `x - x` would make it 0."""
+    return opaque(a - opaque(b))
 
 
 @outlined
-def _mul(_: Body, a: Value, b: Value) -> Value:
+def mul(_: Body, a: Value, b: Value) -> Value:
     return opaque(a * b)
 
 

@@ -144,6 +144,12 @@ def shift_to_nearest(word: Value, count: Value | int) -> Value:
     return word + under_half + (word >> count & 1) >> count
 
 
+def nearest_multiple(x: Value, unit: float) -> Value:
+    """How many of a unit, which is a power of two, x has. It is not negative, and has few."""
+    shifter = unit / format_of(x).epsilon
+    return bits(x + shifter) - pattern(shifter, x)
+
+
 @outlined
 def encoded(body: Body, quarters: Value, biased: Value) -> Value:
     """The bits for a significand with two more bits, and an exponent that may be out of range."""

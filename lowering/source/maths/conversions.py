@@ -10,6 +10,7 @@ from fusec.lowering.source.maths.bits import (
     is_negative,
     isnan,
     magnitude,
+    nearest_multiple,
     pattern,
     shift_to_nearest,
     to_float,
@@ -59,7 +60,7 @@ def _f64_to_f32(body: Body, x: Value) -> Value:
 def _unless_subnormal(x: Value, target: DType, normal: Value) -> Value:
     """The bits of |x| in a shorter type. Those of a subnormal number are in proportion to it."""
     format = FORMATS[target]
-    units = builtin("rint", absolute(x) * (1 / format.smallest)).convert(U32)
+    units = nearest_multiple(absolute(x), format.smallest).convert(U32)
     return where(magnitude(x) < pattern(format.smallest_normal, x), units, normal)
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 
 from fusec.lowering.source.functions import Body, outlined
-from fusec.lowering.source.maths.arithmetic import multiply
+from fusec.lowering.source.maths.arithmetic import mul
 from fusec.lowering.source.maths.bits import (
     bits,
     copysign,
@@ -41,7 +41,7 @@ def divide(a: Value, b: Value) -> Value:
     if b.number is not None:
         size, power = math.frexp(b.number)
         if abs(size) == 0.5 and abs(power) < format_of(b).bias - 1:
-            return multiply(a, b.like(1 / b.number))
+            return mul(a, b.like(1 / b.number))
     return _div(a, b)
 
 

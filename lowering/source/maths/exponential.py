@@ -15,13 +15,13 @@ from fusec.lowering.source.maths.bits import (
     exponent_field,
     format_of,
     from_bits,
-    is_negative,
     isnan,
-    ldexp,
     magnitude,
+    nearest_multiple,
     outside,
     pattern,
     sign_bit,
+    signed,
     to_float,
     to_word,
 )
@@ -32,8 +32,18 @@ _LN2 = math.log(2)
 
 @outlined
 def exp(body: Body, x: Value) -> Value:
-    n, r = split_off_logs_of_two(body, x)
-    return raised(body, x, _small_exp(body, r), n)
+    """It has no branch, since masked scores would take the rare side half of the time."""
+    n, r = split_off_logs_of_two(body, within_reach(body, x))
+    return from_bits(where(isnan(x), bits(x), scaled(body, _small_exp(body, r), n)))
+
+
+def within_reach(body: Body, x: Value) -> Value:
+    """Clamps an exponent to just past where its power becomes zero or infinite."""
+    fraction_bits, bias = format_of(x)
+    lowest, highest = (pattern(twos * _LN2, x) for twos in (-bias - fraction_bits - 1, bias + 1.25))
+    # As signed integers the positive floats are in order, and as unsigned ones the negative.
+    capped = to_word(builtin("min", signed(bits(x)), signed(highest)), x)
+    return body.let("clamped", from_bits(builtin("min", capped, lowest)))
 
 
 def split_off_logs_of_two(body: Body, x: Value, tail: Value | None = None) -> tuple[Value, Value]:
@@ -53,10 +63,14 @@ def small_expm1(body: Body, r: Value) -> Value:
     return body.let("small", opaque(fma(r * r, polynomial(body, "series", r, EXPM1), r)))
 
 
-def raised(body: Body, x: Value, small: Value, n: Value) -> Value:
-    """e^x, given as small 2^n. Those two mean nothing if x is far out of range."""
-    body.return_if(exceeds(x, (format_of(x).bias - 2) * _LN2), _extreme_exp(x, small, n))
-    return _times_power_of_two(small, n)
+def scaled(body: Body, small: Value, n: Value) -> Value:
+    """The bits of small 2^n, for what is `within_reach`. No float on the way is subnormal."""
+    format = format_of(small)
+    word = body.let("word", bits(small) + exponent_field(n, small))
+    lifted = from_bits(word + word.mask(format.bias - 1 << format.fraction_bits))
+    subnormal = body.let("subnormal", nearest_multiple(lifted, format.epsilon))
+    normal = builtin("min", word, word.mask(format.infinity))
+    return body.let("power_bits", where(signed(word) < format.leading_bit, subnormal, normal))
 
 
 def _times_power_of_two(x: Value, n: Value) -> Value:
@@ -65,22 +79,13 @@ def _times_power_of_two(x: Value, n: Value) -> Value:
 
 
 @outlined
-def _extreme_exp(body: Body, x: Value, small: Value, n: Value) -> Value:
-    fraction_bits, bias = format_of(x)
-    limit = body.let("limit", where(is_negative(x), 0, pattern(math.inf, x)))
-    saturates = exceeds(x, (bias + fraction_bits + 1) * _LN2)
-    body.return_if(saturates, from_bits(where(isnan(x), bits(x), limit)))
-    return ldexp(small, n)
-
-
-@outlined
 def expm1(body: Body, x: Value) -> Value:
     """e^x - 1 = 2^n expm1(r) + (2^n - 1), until one of e^x and 1 is lost in the other."""
     _return_if_tiny_or_nan(body, x)
-    body.return_if(exceeds(x, (format_of(x).fraction_bits + 4) * _LN2), opaque(exp(x) - 1))
+    body.return_if(exceeds(x, (format_of(x).fraction_bits + 4) * _LN2), exp(x) - 1)
     n, r = split_off_logs_of_two(body, x)
     scale = body.let("scale", _times_power_of_two(x.like(1), n))
-    return opaque(fma(scale, small_expm1(body, r), opaque(scale - 1)))
+    return fma(scale, small_expm1(body, r), opaque(scale - 1))
 
 
 @outlined
@@ -111,8 +116,8 @@ def erf(body: Body, x: Value) -> Value:
 @outlined
 def _extreme_erf(body: Body, x: Value) -> Value:
     """The bits of a subnormal number are in proportion to it."""
-    scaled = body.let("scaled", builtin("rint", to_float(magnitude(x)) * (2 / math.sqrt(math.pi))))
-    return from_bits(where(isnan(x), bits(x), sign_bit(x) | to_word(scaled, x)))
+    units = body.let("units", builtin("rint", to_float(magnitude(x)) * (2 / math.sqrt(math.pi))))
+    return from_bits(where(isnan(x), bits(x), sign_bit(x) | to_word(units, x)))
 
 
 def _return_if_tiny_or_nan(body: Body, x: Value) -> None:

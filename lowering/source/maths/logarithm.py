@@ -48,7 +48,7 @@ def _log(body: Body, word: Value, lost: Value | None = None) -> Value:
     # 2s = f - s f, which leaves the leading term exact, and little to the error of the quotient.
     excess = body.let("excess", s * fma(-square, polynomial(body, "series", square, LOG), f))
     small = body.let("small", opaque(fma(n, low, -excess if lost is None else lost - excess)))
-    return opaque(fma(n, high, opaque(f + small)))
+    return fma(n, high, opaque(f + small))
 
 
 def exponent_and_fraction(body: Body, word: Value) -> tuple[Value, Value]:

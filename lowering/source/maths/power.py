@@ -25,7 +25,12 @@ from fusec.lowering.source.maths.bits import (
     pattern,
     sign_bit,
 )
-from fusec.lowering.source.maths.exponential import raised, small_expm1, split_off_logs_of_two
+from fusec.lowering.source.maths.exponential import (
+    scaled,
+    small_expm1,
+    split_off_logs_of_two,
+    within_reach,
+)
 from fusec.lowering.source.maths.logarithm import exponent_and_fraction
 from fusec.lowering.source.values import Value, builtin, where
 
@@ -53,8 +58,12 @@ def _regular_power(body: Body, x: Value, y: Value) -> Value:
     """|x|^y, if x is finite and not zero."""
     high, low = _long_sum(body, "y", y).times(_long_log(body, x))
     high, low = body.let("high", high), body.let("low", low)
-    n, r = split_off_logs_of_two(body, high, low)
-    return raised(body, body.let("total", high + low), small_expm1(body, r) + 1, n)
+    total = body.let("total", high + low)
+    clamped = within_reach(body, total)
+    inside = body.let("inside", bits(clamped).eq(bits(total)))
+    high, low = body.let("head", where(inside, high, clamped)), where(inside, low, 0)
+    n, r = split_off_logs_of_two(body, high, body.let("tail", low))
+    return from_bits(scaled(body, small_expm1(body, r) + 1, n))
 
 
 def _long_log(body: Body, x: Value) -> Long:
