@@ -2,40 +2,36 @@
 
 from collections.abc import Collection, Iterable
 
-from xdsl.dialects.func import ReturnOp
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import SSAValue
 
 from fusec.dialects.attributes import Tensor, tensor_of
-from fusec.dialects.graph import FusedOp
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.target import Target
 from fusec.dialects.term import Sweep
 from fusec.dtypes import DType
 
 
+def binds_little(target: Target) -> bool:
+    """Otherwise its limit is only a margin, and the driver's own is checked when a plan loads."""
+    return target.buffer_bytes is not None or target.most_buffers < Target.most_buffers
+
+
 def piece_bytes(target: Target) -> int | None:
-    """No aligned access reaches from one piece into the next."""
+    """The most that one buffer holds. No aligned access reaches from one piece into the next."""
     return target.buffer_bytes and target.buffer_bytes // target.vector_bytes * target.vector_bytes
 
 
-def pieces_for(tensor: Tensor, target: Target) -> int:
-    """The buffers that would hold it. One of a named size is only checked when it is known."""
+def pieces_of(tensor: Tensor, target: Target) -> int:
+    """The buffers that would hold it. One of a named size stays whole."""
     most = piece_bytes(target)
     return max(1, -(-tensor.bytes // most)) if most and isinstance(tensor.bytes, int) else 1
 
 
-def pieces_of(value: SSAValue, target: Target) -> int:
-    """What the caller or a user's operation sees stays whole."""
-    if (pieces := pieces_for(tensor_of(value), target)) == 1:
-        return 1
-    users = (value.owner, *(use.operation for use in value.uses))
-    is_seen = any(isinstance(each, ReturnOp | FusedOp) for each in users)
-    return 1 if is_seen or isinstance(value, BlockArgument) else pieces
-
-
 def bindings_of(values: Iterable[SSAValue], target: Target) -> int:
     distinct = set(values)
-    return sum(pieces_of(x, target) for x in distinct) if target.buffer_bytes else len(distinct)
+    if target.buffer_bytes is None:
+        return len(distinct)
+    return sum(pieces_of(tensor_of(value), target) for value in distinct)
 
 
 def written_bindings(op: ComputeOp, target: Target) -> int:
@@ -44,7 +40,7 @@ def written_bindings(op: ComputeOp, target: Target) -> int:
     is_sort = isinstance(body, Sweep) and body.kind == "argsort"
     dtypes = (body.children[0].dtype, DType.I64) if is_sort else ()
     kept = (Tensor(dtype, (2, op.tensor.size)) for dtype in dtypes)
-    return pieces_of(op.result, target) + sum(pieces_for(each, target) for each in kept)
+    return sum(pieces_of(tensor, target) for tensor in (op.tensor, *kept))
 
 
 def kernel_bindings(

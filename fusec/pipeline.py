@@ -12,6 +12,7 @@ from fusec.backends import stablehlo
 from fusec.collector import collector_paused
 from fusec.compiler import fg
 from fusec.compiler.graph_passes import GRAPH_PASSES
+from fusec.compiler.graph_passes.doubles import RemoveDoubles
 from fusec.compiler.graph_passes.precision import HALVES, LowerPrecision
 from fusec.compiler.nest_passes.from_graph import GraphToNest
 from fusec.compiler.nest_passes.inline import Inline
@@ -96,7 +97,9 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
     from fusec.lowering.gpu.coalesce import Coalesce
     from fusec.lowering.gpu.concats import SplitConcats
     from fusec.lowering.gpu.legalise.buffers import SplitBuffers
-    from fusec.lowering.gpu.legalise.doubles import RefuseDoubles
+    from fusec.lowering.gpu.legalise.checks import CheckLimits
+    from fusec.lowering.gpu.legalise.crowded import SplitKernels
+    from fusec.lowering.gpu.legalise.indices import WidenIndices
     from fusec.lowering.gpu.legalise.pairs import PairIntegers
     from fusec.lowering.gpu.legalise.widths import LevelAccesses
     from fusec.lowering.gpu.legalise.words import PackWords
@@ -108,7 +111,7 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
     from fusec.lowering.gpu.split import SplitDepth
 
     fused: _Steps = [
-        (0, RefuseDoubles()),
+        (0, RemoveDoubles()),
         (0, SplitConcats()),
         (0, GraphToNest()),
         (2, SplitSweeps()),
@@ -124,6 +127,7 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (1, OrderKernels()),
         (2, CorrectLayouts()),
         (0, MapThreads()),
+        (1, SplitKernels()),
         (2, Coalesce()),
         (2, SplitDepth()),
     ]
@@ -131,9 +135,11 @@ def _gpu_passes(fuse: bool) -> tuple[_Steps, _Steps]:
         (0, LowerToGpu()),
         (1, MergeLaunches()),
         (0, SplitBuffers()),
+        (0, WidenIndices()),
         (0, PairIntegers()),
         (0, PackWords()),
         (0, LevelAccesses()),
+        (0, CheckLimits()),
         (0, PlanMemory()),
     ]
 

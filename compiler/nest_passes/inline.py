@@ -11,13 +11,12 @@ from itertools import count
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 
-from fusec.compiler.nest_passes.softmax import likely_attention
+from fusec.compiler.nest_passes.budget import Budget
 from fusec.compiler.nest_passes.split import affine_after_splits
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, cost, is_window, typical, volume
 from fusec.dialects.attributes import Size, tensor_of
 from fusec.dialects.base import merge_locations
-from fusec.dialects.bindings import bindings_of, pieces_of, written_bindings
 from fusec.dialects.index import Axis, axes_of, divisions, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -46,7 +45,6 @@ class _Root:
     op: ComputeOp
     size: int
     has_loop: bool
-    sources: set[SSAValue]
     inlined: dict[ComputeOp, None] = field(default_factory=dict[ComputeOp, None])
 
 
@@ -152,9 +150,7 @@ class _Inliner:
         """Of one element, with everything upstream of it inlined that could be."""
         self.ingredients: dict[SSAValue, int] = {}
         """The size of the largest stored tensor that a chain of maps starts from."""
-        large = (op for op in ops if pieces_of(op.result, target) > 1)
-        self.streamed: set[SSAValue] = {x.result for op in large for x in likely_attention(op)}
-        """Attention never stores its scores, so their size does not count against its buffers."""
+        self.budget = Budget(ops, target) if target.is_gpu else None
         reduced = {read.value for op in ops if (r := op.nest.reduction) for read in term.reads(r)}
         for op in ops:
             follows = any(
@@ -177,11 +173,14 @@ class _Inliner:
             context.root.size += len(op.nest.nodes) - 1 or 1
             context.root.has_loop |= op.nest.reduction is not None
             context.root.inlined[op] = None
-            context.root.sources = context.root.sources.union(op.operands) - {op.result}
+            if self.budget:
+                self.budget.inline(op, context.root.op)
             self._record(self._instance(op, read, len(uses) > 1), context, op)
         if op.result in self.outputs or (uses and not inlined):
             has_loop = op.nest.reduction is not None or isinstance(op.nest.body, Sweep)
-            root = self.roots[op] = _Root(op, len(op.nest.nodes), has_loop, set(op.operands))
+            root = self.roots[op] = _Root(op, len(op.nest.nodes), has_loop)
+            if self.budget:
+                self.budget.store(op)
             self._record(op.nest.body, _Context(root, op.nest.axes), op)
 
     def _pays(self, op: ComputeOp, uses: _Uses) -> bool:
@@ -222,19 +221,9 @@ class _Inliner:
             growth[context.root] += len(op.nest.nodes)
             if sum(len(divisions(index)) for index in read.indices) > MOST_DIVISIONS:
                 return False
-        if self.target.is_gpu and not all(self._can_bind(root, op) for root in growth):
+        if self.budget and not all(self.budget.allows(op, root.op) for root in growth):
             return False
         return all(root.size + extra <= LARGEST_TERM for root, extra in growth.items())
-
-    def _can_bind(self, root: _Root, op: ComputeOp) -> bool:
-        """A root that is past the limit may yet come within it, if large sources are inlined."""
-        target, streamed = self.target, self.streamed
-        before, after = (
-            len(sources & streamed) + bindings_of(sources - streamed, target)
-            for sources in (root.sources, root.sources.union(op.operands) - {op.result})
-        )
-        written = 1 if root.op.result in streamed else written_bindings(root.op, target)
-        return after + written <= target.most_buffers or after <= before
 
     def _instance(self, op: ComputeOp, read: Read, repeated: bool) -> Term:
         """The producer's term at the indices of `read`."""

@@ -16,7 +16,7 @@ from fusec.dialects.analysis import (
     volume,
 )
 from fusec.dialects.attributes import Tensor, TensorType
-from fusec.dialects.bindings import pieces_for
+from fusec.dialects.bindings import pieces_of
 from fusec.dialects.index import Index, axes_of, estimate, round_up, stride
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -41,7 +41,7 @@ class AssignLayouts(Pass):
                 lanes = target.lanes(op.tensor.dtype.bytes)
                 order = _for_groups(op, _for_consumers(op, _producers_order(op)), lanes)
                 tensor = _padded(op, op.tensor.with_order(order), lanes)
-                if pieces_for(tensor, target) > pieces_for(op.tensor, target):
+                if pieces_of(tensor, target) > pieces_of(op.tensor, target):
                     tensor = op.tensor.with_order(order)
                 if tensor != op.tensor:
                     Rewriter.replace_value_with_new_type(op.result, TensorType(tensor))

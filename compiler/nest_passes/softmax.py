@@ -193,9 +193,9 @@ def _stages_from(scores: ComputeOp) -> list[ComputeOp]:
 
 
 def likely_attention(scores: ComputeOp) -> list[ComputeOp]:
-    """The stages before the second contraction, if they may be a softmax that is not yet fused."""
-    stages = _stages_from(scores)[:-1]
-    nodes = [node for op in stages[1:] for node in op.nest.nodes]
+    """Its stages, if those between the contractions may be a softmax that is not yet fused."""
+    stages = _stages_from(scores)
+    nodes = [node for op in stages[1:-1] for node in op.nest.nodes]
     has_exp = any(isinstance(node, Apply) and node.op == "exp" for node in nodes)
     return stages if has_exp and any(isinstance(node, Reduce) for node in nodes) else []
 

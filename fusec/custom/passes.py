@@ -11,7 +11,7 @@ from fusec.custom.lower import LowerCustom
 from fusec.custom.matching import Customs, Decision, MatchPatterns, StoreNumbers
 from fusec.dialects.passes import Compilation, Pass
 from fusec.dtypes import Array
-from fusec.lowering.gpu.legalise.pairs import PairIntegers
+from fusec.lowering.gpu.legalise.indices import WidenIndices
 from fusec.lowering.memory import PlanMemory
 from fusec.options import Options
 from fusec.planning import make_plan
@@ -54,7 +54,7 @@ class CustomPipeline:
         unfused: list[Pass] = [*alone["fused"], alone["kernel"][0]]
         # Fallbacks are legalised with the model's own kernels.
         kernel = levels["kernel"]
-        late = next(n for n, x in enumerate(kernel) if isinstance(x, PairIntegers | PlanMemory))
+        late = next(n for n, x in enumerate(kernel) if isinstance(x, WidenIndices | PlanMemory))
         return {
             "graph": [*levels["graph"], StoreNumbers()],
             "fused": levels["fused"],

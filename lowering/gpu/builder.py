@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from math import gcd
 from typing import Any, NamedTuple
 
 from xdsl.dialects import scf
@@ -9,7 +10,7 @@ from xdsl.ir import Block, Region, SSAValue
 
 from fusec.dialects import index, kernel, scalar, tensor_cores
 from fusec.dialects.base import PlainOp
-from fusec.dialects.index import Axis, Index, Monomial, Shape, at_most, nonnegative
+from fusec.dialects.index import Axis, Index, Monomial, Shape, at_most, axes_of, nonnegative
 from fusec.dialects.kernel import GPU_INDEX, BufferType, Lanes, element_of
 from fusec.dialects.memo import remembered
 from fusec.dtypes import DType
@@ -188,21 +189,28 @@ class GpuBuilder(Builder):
 
 @remembered
 def _magnitude(expression: Index) -> Index:
-    """A polynomial in the named dimensions that bounds `expression` and its partial sums."""
+    """A bound on `expression` and its partial sums, in the named dimensions.
+
+    Its operands are built too, and so get their own. A target without i64 refuses a call by this
+    bound, so a division has to cancel the multiplication that follows it.
+    """
     match expression:
         case int():
             return abs(expression)
         case index.Dim():
             return expression
+        case Axis(extent=index.Minimum() as extent):
+            return index.minimum(*map(_magnitude, extent.operands))
         case Axis():
             return _magnitude(expression.extent)
-        case index.Quotient(right=int(divisor)):
-            parts = index.terms(_magnitude(expression.left))
-            return index.total(index.product(atoms) * -(-n // divisor) for atoms, n in parts)
-        case index.Quotient():
-            return _magnitude(expression.left)
+        case index.Quotient(left=left, right=right):
+            scale = gcd(*(n for _, n in index.terms(right)))
+            least = scale if axes_of(right) else index.maximum(right, 1)
+            return _magnitude(left) // least + (0 if nonnegative(left) else 1)
         case index.Remainder():
             return _magnitude(expression.right)
+        case index.Minimum() if all(map(nonnegative, expression.operands)):
+            return index.minimum(*map(_magnitude, expression.operands))
         case index.Binary():
             return _magnitude(expression.left) + _magnitude(expression.right)
         case _:

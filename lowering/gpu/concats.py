@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.attributes import Tensor, tensor_of
-from fusec.dialects.bindings import bindings_of, pieces_for, pieces_of
+from fusec.dialects.bindings import bindings_of, pieces_of
 from fusec.dialects.graph import ConcatOp, model_of, replaced
 from fusec.dialects.index import total
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -31,13 +31,13 @@ class SplitConcats(Pass):
 def _runs(op: ConcatOp, target: Target) -> list[list[SSAValue]]:
     """The neighbours to join first. None if it fits as it is, or if no two can be joined."""
     most = 1 + target.most_buffers * 6 // 7  # The rest is for what fusion brings.
-    if bindings_of(op.parts, target) + pieces_of(op.result, target) <= most:
+    if bindings_of(op.parts, target) + pieces_of(op.tensor, target) <= most:
         return []
     runs: list[list[SSAValue]] = [[]]
     for part in op.parts:
         longer = [*runs[-1], part]
-        needed = sum(pieces_of(x, target) for x in longer) + pieces_for(_of(op, longer), target)
-        if needed > most and runs[-1]:
+        tensors = (*map(tensor_of, longer), _of(op, longer))
+        if runs[-1] and sum(pieces_of(tensor, target) for tensor in tensors) > most:
             runs.append([])
         runs[-1].append(part)
     return runs if 1 < len(runs) < len(op.parts) else []
@@ -50,6 +50,8 @@ def _of(whole: ConcatOp, parts: list[SSAValue]) -> Tensor:
 
 
 def _joined(whole: ConcatOp, parts: list[SSAValue]) -> SSAValue:
+    if len(parts) == 1:
+        return parts[0]
     op = ConcatOp.of(parts, _of(whole, parts), axis=whole.axis.data)
     op.location = whole.location
     Rewriter.insert_op(op, InsertPoint.before(whole))

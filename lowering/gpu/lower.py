@@ -8,10 +8,9 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Region
 
 from fusec.dialects.attributes import Int
-from fusec.dialects.base import check, merge_locations, origins, short_name
-from fusec.dialects.bindings import bindings_of
+from fusec.dialects.base import check, merge_locations, short_name
 from fusec.dialects.graph import model_of
-from fusec.dialects.kernel import LaunchOp
+from fusec.dialects.kernel import AllocOp, LaunchOp
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Statistics
 from fusec.dialects.schedule import (
@@ -23,9 +22,7 @@ from fusec.dialects.schedule import (
     Teams,
     Transposing,
 )
-from fusec.dialects.target import Target
 from fusec.dialects.term import Sweep
-from fusec.errors import FusecError
 from fusec.lowering.gpu.attention import lower_attention
 from fusec.lowering.gpu.contraction import lower_contraction
 from fusec.lowering.gpu.frame import Frame
@@ -44,8 +41,9 @@ class LowerToGpu(Lowering):
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         super().run(module, compilation, statistics)
         for op in model_of(module).body.ops:
-            if isinstance(op, LaunchOp):
-                _check_bindings(op, compilation.target)
+            for value in op.written if isinstance(op, LaunchOp) else ():
+                assert isinstance(value.owner, AllocOp)
+                value.owner.location = op.location  # Once launches merge, they cannot tell.
 
     def stem(self, kernel: KernelOp) -> str:
         """Drivers' logs and profilers show it, so it says what the source does."""
@@ -78,16 +76,3 @@ class LowerToGpu(Lowering):
         if frame.resident:
             function.attributes["resident"] = Int(frame.resident)
         return Lowered(function, frame.tasks, 0, frame.temporaries, frame.builder.reach)
-
-
-def _check_bindings(launch: LaunchOp, target: Target) -> None:
-    """Fusion adds nothing to a kernel that is full, but one operation alone may be too much."""
-    if (needed := bindings_of(launch.buffers, target)) <= target.most_buffers:
-        return
-    operation = next(reversed(origins(launch.location)), "a copy")
-    problem = f"it needs {needed} buffers, and this target binds {target.most_buffers} at a time"
-    if target.buffer_bytes and needed > len(launch.buffers):
-        problem += f", of {target.buffer_bytes:,} bytes each; work on smaller tensors, or"
-    else:
-        problem += ";"
-    raise FusecError(f"{operation}: {problem} compile for another target")

@@ -30,11 +30,11 @@ class MapThreads(Pass):
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         kernels = kernels_of(module)
-        rewrite_alike(kernels, lambda kernel: _map_threads(kernel, compilation.target))
+        rewrite_alike(kernels, lambda kernel: schedule_kernel(kernel, compilation.target))
         statistics.nodes_modified += len(kernels)
 
 
-def _map_threads(kernel: KernelOp, target: Target) -> None:
+def schedule_kernel(kernel: KernelOp, target: Target) -> None:
     """Tensor cores come first. Teams can run any kernel, so they take what all others decline."""
     choices = list[Choice]()
     for choice in _choices(kernel, target):

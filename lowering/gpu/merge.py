@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,7 +17,7 @@ from fusec.dialects.attributes import Int, Size, Text, Texts
 from fusec.dialects.base import merge_locations, operation_names
 from fusec.dialects.bindings import bindings_of
 from fusec.dialects.graph import WeightOp, model_of
-from fusec.dialects.index import Index, total
+from fusec.dialects.index import Index, maximum, total
 from fusec.dialects.kernel import (
     AllocOp,
     BarrierOp,
@@ -176,16 +177,17 @@ def _merge(
     def summed(sizes: list[Size | None]) -> Index:
         return total(size.data for size in sizes if size)
 
+    tasks = first.tasks.data if in_turn else summed([each.tasks for each in launches])
     launch = LaunchOp.make(
         buffers,
         kernel=merged[key],
         writes=sum(each.writes.data for each in launches),
-        tasks=first.tasks.data if in_turn else summed([each.tasks for each in launches]),
+        tasks=tasks,
         scratch=0,
         pattern=" + ".join(dict.fromkeys(each.pattern.data for each in launches)),
         work=summed([each.work for each in launches]),
         saved=summed([each.saved for each in launches]),
-        reach=summed([each.reach for each in launches]),
+        reach=reduce(maximum, (each.reach.data for each in launches if each.reach), tasks),
         flops=summed([each.flops for each in launches]),
         traffic=summed([each.traffic for each in launches]),
     )

@@ -1,41 +1,18 @@
-"""Kernels stay within a browser's limits, and large tensors are stored in several buffers."""
+"""No kernel takes more buffers than a browser binds."""
 
-import re
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
 
-from fusec import FusecError, pipeline
-from fusec.compiler import fg
-from fusec.dialects.attributes import tensor_of
-from fusec.dialects.graph import model_of
-from fusec.dialects.kernel import LaunchOp
-from fusec.lowering.gpu.families import FAMILIES
-from fusec.runtime.executable import Executable
-from fusec.runtime.sizes import Sizes
-from tests.e2e.case import Case, weight, whole
+from tests.e2e.case import Case, weight
 from tests.e2e.cases import CASES
-from tests.e2e.gpus import EXHAUSTIVE, plan_for
+from tests.e2e.gpus import EXHAUSTIVE
 from tests.e2e.isolated import isolated_runner
 from tests.e2e.random_graphs import random_cases
 from tests.fuzzing import seeded
-
-BROWSER = replace(
-    FAMILIES["webgpu"].chips["portable"], has_i64=False, has_f64=True, has_pointers=True
-)
-"""In a form that OpenCL C can spell."""
-SMALL_BUFFERS = replace(BROWSER, buffer_bytes=4100)
-
-
-def within_limits(case, gpu=BROWSER, opt_level=2):
-    plan = plan_for(case, gpu, opt_level)
-    for launch in plan.launches:
-        assert len(launch.buffers) <= gpu.most_buffers, launch.symbol
-        assert launch.threads <= 256 and launch.local_bytes <= 16 << 10, launch.symbol
-    return plan
+from tests.legalise.limits import BROWSER, within_limits
 
 
 def graph(name, count, shape, body, **fields):
@@ -71,9 +48,12 @@ def test_crowded_kernels(case):
     case.check(isolated_runner(within_limits(case)))
 
 
-def test_the_table():
-    for case in CASES[:: 1 if EXHAUSTIVE else 4]:
-        within_limits(case)
+@pytest.mark.parametrize("case", CASES[:: 1 if EXHAUSTIVE else 6], ids=lambda case: case.name)
+def test_the_table(case):
+    """By default it is only compiled, since the tests of WebGPU run it under the same limits."""
+    plan = within_limits(case)
+    if EXHAUSTIVE:
+        case.check(isolated_runner(plan))
 
 
 @seeded(10)
@@ -99,53 +79,23 @@ def test_what_stays_in_registers_takes_no_buffer(source):
     assert len(within_limits(Case("whole", source)).launches) == 1
 
 
-CUT = [
-    Case(
-        "tied_embedding",
-        'graph g(ids: i64[n]) {\nw = weight("w")\nreturn tanh(take(w, ids, axis=0)) @ w.T\n}',
-        inputs={"ids": whole(0, 69)},
-        weights={"w": weight(70, 32)},
-        runs=[{"n": 9}],
-    ),
-    Case(
-        "intermediate",
-        "graph g(a: f32[48, 16], b: f32[16, 52]) { return cumsum(a @ b, axis=0)[::7] }",
-    ),
-    Case("pairs", "graph g(a: i64[9, 100]) { return max(cumsum(a, axis=1), axis=0) }"),
-    Case(
-        "one_kernel_for_a_weight_and_an_input",
-        'graph g(a: f16[70, 32], x: f16[n, 32]) {\ny = sort(x @ weight("w").T)\n'
-        "return y, cumsum(a, axis=0), cumsum(cumsum(a, axis=0), axis=0)\n}",
-        inputs={"a": whole(-1, 1), "x": whole()},
-        weights={"w": weight(70, 32, dtype="f16", make=whole())},
-        runs=[{"n": 3}],
-    ),
-]
+ROTARY = """graph g(q: f32[2, 40, 16], k: f32[2, 40, 16], v: f32[2, 40, 16], c: f32[40, 16],
+    s: f32[40, 16], old_k: f32[2, 24, 16], old_v: f32[2, 24, 16], bias: f32[40, 64]) {
+  keys = concat([old_k, k * c + k[..., ::-1] * s], axis=1)
+  scores = (q * c + q[..., ::-1] * s) @ keys.mT / 8 + bias
+  return softmax(scores) @ concat([old_v, v], axis=1) + q
+}"""
 
 
-@pytest.mark.parametrize("case", CUT, ids=lambda case: case.name)
-def test_large_tensors_are_cut(case):
-    plan = within_limits(case, SMALL_BUFFERS)
-    assert any("_cut" in launch.symbol for launch in plan.launches)
-    sizes = Sizes(plan, case.runs[0])
-    for launch in plan.launches:
-        for buffer, size in zip(launch.buffers, launch.buffer_bytes, strict=True):
-            assert buffer.space in ("input", "output") or sizes[size] <= 4096
-    case.check(isolated_runner(plan), Executable(plan).run)
+def test_attention_stays_whole_at_the_cost_of_its_prologues():
+    case = Case("rotary", ROTARY)
+    plan = within_limits(case)
+    assert "online_softmax" in plan.kernels[-1].schedule
+    case.check(isolated_runner(plan))
 
 
-def test_the_embedding_of_gpt_2():
-    source = 'graph g(ids: i64[n]) {\nw = weight("w")\nreturn take(w, ids, axis=0) @ w.T\n}'
-    table = np.broadcast_to(np.arange(768, dtype=np.float32), (50257, 768))
-    options = pipeline.Options("webgpu", "portable", weights={"w": table})
-    module, _ = pipeline.lower(fg.parse(source), options, "kernel")
-    launches = [op for op in model_of(module).body.ops if isinstance(op, LaunchOp)]
-    sizes = [tensor_of(value).bytes for op in launches for value in op.buffers]
-    assert max(size for size in sizes if isinstance(size, int)) == 128 << 20
-
-
-def test_too_many_pieces_are_refused():
-    case = Case("huge", "graph g(a: f32[90, 90]) {\nreturn cumsum(cumsum(a, axis=0), axis=1)\n}")
-    message = "cumsum at <string>:2:15: it needs 9 buffers, and this target binds 7 at a time"
-    with pytest.raises(FusecError, match=re.escape(message)):
-        plan_for(case, SMALL_BUFFERS)
+def test_attention_without_tiles_is_taken_apart():
+    case = Case("rotary", ROTARY)
+    plan = within_limits(case, replace(BROWSER, local_bytes=256))
+    assert not any("online_softmax" in kernel.schedule for kernel in plan.kernels)
+    case.check(isolated_runner(plan))

@@ -25,8 +25,9 @@ NO_I64 = replace(TARGETS["sm_90"], has_i64=False)
 
 
 def assert_no_long(text):
-    kernels = text[text.index("#endif") :]  # The preamble has the type of wide indices.
-    assert not re.search(r"\b(u?long|\d+U?L)\b", re.sub("//.*", "", kernels))
+    """OpenCL C still has it for the preamble's wide indices, and for offsets into the arena."""
+    kernels = text[text.index("#endif") :]
+    assert not re.search(r"\b(u?long|\d+U?L)\b", re.sub(r"//.*|.*_offset\b.*", "", kernels))
 
 
 def results(dtypes, formulas, *inputs):
@@ -171,5 +172,5 @@ MODELS = [
 @pytest.mark.parametrize("case", MODELS + CASES * EXHAUSTIVE, ids=lambda case: case.name)
 def test_models(case):
     plan = plan_for(case, NO_I64)
-    assert_no_long(re.sub(r".*_offset\b.*", "", plan.code.text))
+    assert_no_long(plan.code.text)
     case.check(isolated_runner(plan), Executable(plan).run)

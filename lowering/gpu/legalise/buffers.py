@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -10,21 +11,24 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects import kernel
-from fusec.dialects.attributes import Int, Tensor, Text
+from fusec.dialects.attributes import Int, Size, Tensor, Text
 from fusec.dialects.bindings import piece_bytes, pieces_of
 from fusec.dialects.graph import WeightOp, model_of
-from fusec.dialects.index import estimate
+from fusec.dialects.index import estimate, maximum
 from fusec.dialects.kernel import GPU_INDEX, AllocOp, Lanes, LaunchOp, element_of
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
+from fusec.dialects.walks import pinned_of
 from fusec.dtypes import DType
+from fusec.lowering.gpu.legalise.checks import too_many_buffers
 
 
 @dataclass(frozen=True)
 class SplitBuffers(Pass):
     """The pieces are stretches of the tensor's memory, and each access branches to its own.
 
-    Fusion has counted them, so every launch has room for them.
+    Fusion has counted them, so only an operation that is too large on its own is refused. What the
+    caller or a user's operation sees stays whole.
     """
 
     name = "split-buffers"
@@ -34,23 +38,35 @@ class SplitBuffers(Pass):
         return target.buffer_bytes is not None
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        model, size = model_of(module), piece_bytes(compilation.target)
+        model, target, seen = model_of(module), compilation.target, pinned_of(module)
+        size = piece_bytes(target)
         assert size is not None
-        pieces = {
-            op.result: _cut(op, size, compilation)
-            for op in list(model.body.ops)
-            if isinstance(op, AllocOp | WeightOp) and pieces_of(op.result, compilation.target) > 1
-        }
-        functions = _Functions(module, size)
         launches = [op for op in model.body.ops if isinstance(op, LaunchOp)]
+        large: dict[SSAValue, AllocOp | WeightOp] = {
+            op.result: op
+            for op in model.body.ops
+            if isinstance(op, AllocOp | WeightOp)
+            and op.result not in seen
+            and pieces_of(op.tensor, target) > 1
+        }
         for op in launches:
-            if not pieces.keys().isdisjoint(op.buffers):
+            needed = sum(
+                pieces_of(large[x].tensor, target) if x in large else 1 for x in op.buffers
+            )
+            if needed > target.most_buffers:
+                raise too_many_buffers(op, needed, target)
+        pieces = {value: _cut(op, size, compilation) for value, op in large.items()}
+        functions = _Functions(module, size)
+        for op in launches:
+            if cut := [large[value].tensor for value in op.buffers if value in large]:
                 buffers = [pieces.get(value, [value]) for value in op.buffers]
                 op.kernel = Text(functions.taking(op.kernel.data, tuple(map(len, buffers))))
                 op.writes = Int(sum(map(len, buffers[-op.writes.data :])))
                 op.operands = [piece for each in buffers for piece in each]
-        for whole in pieces:
-            Rewriter.erase_op(whole.op)
+                lengths = (tensor.bytes // tensor.dtype.bytes for tensor in cut)
+                op.reach = op.reach and Size(reduce(maximum, lengths, op.reach.data))
+        for whole in large.values():
+            Rewriter.erase_op(whole)
         functions.keep_only({op.kernel.data for op in launches})
         statistics.nodes_modified += len(pieces)
 

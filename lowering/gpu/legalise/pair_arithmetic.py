@@ -154,8 +154,9 @@ def _divide_unsigned(a: Pair, b: Pair) -> tuple[Pair, Pair]:
         return _words(digits.doubled(fits.cast(U32)), where(fits, rest - b, rest))
 
     is_small = (a.high | b.high).eq(0)
-    digits = where(is_small, a.of(a.low // b.low, zero), a)
-    rest = a.of(is_small.select(a.low % b.low, zero), zero)
+    divisor = b.low.apply("maximum", 1)  # WGSL refuses a constant zero, used or not.
+    digits = where(is_small, a.of(a.low // divisor, zero), a)
+    rest = a.of(is_small.select(a.low % divisor, zero), zero)
     steps = is_small.select(zero.constant(0, I32), 64)
     words = steps.repeat(_words(digits, rest), bring_down_a_bit, "bit")
     return a.of(*words[:2]), a.of(*words[2:])

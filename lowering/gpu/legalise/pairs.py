@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
@@ -10,8 +11,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from fusec.dialects import kernel
-from fusec.dialects.attributes import Int, Size
+from fusec.dialects.attributes import Int, Size, tensor_of
 from fusec.dialects.graph import model_of
+from fusec.dialects.index import maximum
 from fusec.dialects.kernel import GPU_INDEX, BufferType, Lanes, lanes_of
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
@@ -42,17 +44,17 @@ class PairIntegers(Pass):
         return not target.has_i64
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
-        model, doubled = model_of(module), set[str]()
+        model = model_of(module)
         for function in [op for op in module.ops if isinstance(op, FuncOp) and op is not model]:
-            values = [*function.args, *(x for op in function.walk() for x in op.results)]
-            if any(value.type in _LONG_BUFFERS for value in values):
-                doubled.add(function.sym_name.data)
-            if function.sym_name.data in doubled or any(map(_is_long, function.walk())):
+            has_long_buffer = any(each.type in _LONG_BUFFERS for each in function.args)
+            if has_long_buffer or any(map(_is_long, function.walk())):
                 Rewriter.replace_op(function, paired(function))
                 statistics.nodes_modified += 1
         for op in model.walk():
-            if isinstance(op, kernel.LaunchOp) and op.reach and op.kernel.data in doubled:
-                op.reach = Size(2 * op.reach.data + 1)
+            if isinstance(op, kernel.LaunchOp) and op.reach:
+                long = (x for x in map(tensor_of, op.buffers) if Lanes(x.dtype).type in _LONG)
+                words = (tensor.bytes // DType.U32.bytes for tensor in long)
+                op.reach = Size(reduce(maximum, words, op.reach.data))
 
 
 def paired(function: FuncOp) -> FuncOp:

@@ -62,7 +62,8 @@ def _narrow(op: scf.ForOp | scf.IfOp, needed: set[_Node]) -> None:
         return
     regions = [op.detach_region(region) for region in op.regions]
     if isinstance(op, scf.IfOp):
-        narrowed = scf.IfOp(op.cond, [each.type for each in kept(op.results)], *regions)
+        then, otherwise = regions
+        narrowed = scf.IfOp(op.cond, [each.type for each in kept(op.results)], then, otherwise)
     else:
         body = regions[0].block
         for argument in set(body.args[1:]).difference(kept(body.args[1:])):
