@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -72,6 +73,8 @@ def divide_by_power_of_two(op: TensorOp, rewriter: Rewriter) -> SSAValue | None:
     if divisor is None or abs(math.frexp(divisor)[0]) != 0.5:
         return None
     if scalar.as_number(1 / divisor, dtype) * divisor != 1:  # The reciprocal is out of range.
+        return None
+    if abs(1 / divisor) < np.finfo(dtype.arithmetic.numpy).smallest_normal:  # It may be read as 0.
         return None
     reciprocal = rewriter.full(1 / divisor, Tensor(dtype, ()), op)
     return rewriter.build(MapOp.of([x, reciprocal], op.tensor, op="mul"), op)
