@@ -8,7 +8,7 @@ from fusec.lowering.stablehlo.einsums import Factor, accumulator, einsum, factor
 from fusec.lowering.stablehlo.indexing import take
 from fusec.lowering.stablehlo.views import pad, reshape, reverse, swap_axes
 from fusec.lowering.stablehlo.windows import Window, padding, windows_of
-from fusec.lowering.stablehlo.writer import Value, apply
+from fusec.lowering.stablehlo.writer import Value
 
 
 def convolution(op: graph.ConvolutionOp, left: Value, right: Value, precision: str) -> Value:
@@ -27,7 +27,9 @@ def convolution(op: graph.ConvolutionOp, left: Value, right: Value, precision: s
         windows = [Window(v.count, v.size, v.dilation, v.stride, v.before) for v in windows]
         by_group = reshape(left, [x[0], groups, w[1], *x[2:]])
         images = reshape(swap_axes(by_group, 0, 2), [w[1], groups * x[0], *x[2:]])
-        return swap_axes(_convolve(images, swap_axes(right, 0, 1), windows, groups, precision), 0, 1)
+        return swap_axes(
+            _convolve(images, swap_axes(right, 0, 1), windows, groups, precision), 0, 1
+        )
     return _convolve(left, right, windows, groups, precision)
 
 
@@ -58,8 +60,7 @@ def _as_product(
     x = pad(x, before, after, 0, between=(0, 0, *(each.spacing - 1 for each in windows)))
     for axis, window in reversed(list(enumerate(windows, 2))):
         position, tap = (x.writer.iota((window.count, window.size), n) for n in (0, 1))
-        steps = apply("multiply", position, window.stride), apply("multiply", tap, window.dilation)
-        x = take(x, apply("add", *steps), axis)
+        x = take(x, position * window.stride + tap * window.dilation, axis)
     space = ascii_uppercase[: 2 * len(windows)]
     patches = Factor(reshape(x, [x.shape[0], groups, w.shape[1], *x.shape[2:]]), f"ngi{space}")
     filters = Factor(reshape(w, [groups, w.shape[0] // groups, *w.shape[1:]]), f"goi{space[1::2]}")

@@ -1,4 +1,4 @@
-"""`graph.einsum` as a `dot_general`, which has no diagonals, no broadcasts and no one-sided sums."""
+"""`graph.einsum` as a `dot_general`, which has no diagonals, broadcasts or one-sided sums."""
 
 from typing import NamedTuple
 

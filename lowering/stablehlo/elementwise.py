@@ -5,109 +5,115 @@ from functools import partial
 
 from fusec.dialects.index import Shape
 from fusec.dialects.scalar import SCALAR_OPS
-from fusec.dtypes import DType
 from fusec.lowering.stablehlo import maths
 from fusec.lowering.stablehlo.casts import cast, widened
-from fusec.lowering.stablehlo.sealing import hidden, sealed
+from fusec.lowering.stablehlo.rounding import divide, sqrt
+from fusec.lowering.stablehlo.sealing import sealed
 from fusec.lowering.stablehlo.views import broadcast
 from fusec.lowering.stablehlo.writer import Value, apply, convert, select
 
 NATIVE = {
-    "add": "add",
     "sub": "subtract",
     "mul": "multiply",
     "pow": "power",
     "neg": "negate",
     "round": "round_nearest_even",
-    "exp": "exponential",
-    "expm1": "exponential_minus_one",
-    "log1p": "log_plus_one",
     "sin": "sine",
     "cos": "cosine",
-    **{name: name for name in ("maximum", "minimum", "abs", "floor", "ceil", "sqrt", "log")},
-    **{name: name for name in ("sign", "tanh", "and", "or", "xor", "not")},
+    **{name: name for name in ("add", "maximum", "minimum", "abs", "floor", "ceil", "log")},
+    **{name: name for name in ("sign", "and", "or", "xor", "not")},
     **{name: name.upper() for name in ("eq", "ne", "lt", "le", "gt", "ge")},
 }
-"""StableHLO's name for each operation that it has."""
+"""StableHLO's name for each operation, where the tables below have no formula for the type."""
 
 
 def elementwise(name: str, operands: Sequence[Value], shape: Shape) -> Value:
     dtype = operands[-1].dtype
     if name == "where":
         return select(*(broadcast(each, shape) for each in operands))
-    values = [broadcast(sealed(widened(each)), shape) for each in operands]
-    result = (_composed(dtype).get(name) or partial(apply, NATIVE[name]))(*values)
+    formulas = _FLOATS if dtype.is_float else _UNSIGNED if dtype.is_unsigned else _SIGNED
+    formula = formulas.get(name) or partial(apply, NATIVE[name])
+    result = formula(*(broadcast(sealed(widened(each)), shape) for each in operands))
     return result if SCALAR_OPS[name].predicate else cast(result, dtype)
 
 
-def _composed(dtype: DType) -> dict[str, Callable[..., Value]]:
-    """The operations that StableHLO lacks for this type, or defines otherwise."""
-    return _FLOATS if dtype.is_float else _UNSIGNED if dtype.is_unsigned else _SIGNED
-
-
-def _divide(a: Value, b: Value) -> Value:
-    """XLA inverts any divisor that it sees broadcast."""
-    return apply("divide", a, hidden(b))
-
-
 def _has_other_sign(remainder: Value, divisor: Value) -> Value:
-    differs = apply("NE", apply("LT", remainder, 0), apply("LT", divisor, 0))
-    return apply("and", apply("NE", remainder, 0), differs)
+    return remainder.ne(0) & ((remainder < 0) ^ (divisor < 0))
+
+
+def _float_sign(x: Value) -> Value:
+    """StableHLO's keeps the sign of a zero."""
+    return select(x.eq(0), 0, apply("sign", x))
 
 
 def _float_mod(a: Value, b: Value) -> Value:
     remainder = apply("remainder", a, b)
-    floored = select(_has_other_sign(remainder, b), apply("add", remainder, b), remainder)
-    return maths.copysign(floored, b)
+    return maths.copysign(select(_has_other_sign(remainder, b), remainder + b, remainder), b)
 
 
 def _float_floordiv(a: Value, b: Value) -> Value:
     """As in NumPy, it agrees with the remainder, which `floor(a / b)` would not always."""
-    remainder, ratio = apply("remainder", a, b), _divide(a, b)
-    near = _divide(apply("subtract", a, remainder), b)
-    near = apply("subtract", near, convert(_has_other_sign(remainder, b), a.dtype))
+    remainder, ratio = apply("remainder", a, b), a / b
+    near = divide(a - remainder, b) - convert(_has_other_sign(remainder, b), a.dtype)
     low = apply("floor", near)
-    whole = select(apply("GT", apply("subtract", near, low), 0.5), apply("add", low, 1), low)
-    return select(apply("EQ", b, 0), ratio, maths.copysign(whole, ratio))
+    whole = select(near - low > 0.5, low + 1, low)
+    return select(b.eq(0), ratio, maths.copysign(whole, ratio))
 
 
 def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     """StableHLO truncates, and does not say what dividing by 0, or the lowest by -1, gives."""
-    by_zero = apply("EQ", b, 0)
+    by_zero = b.eq(0)
     divisor = select(by_zero, 1, b)
     if a.dtype.is_unsigned:
-        return select(by_zero, 0, apply("divide", a, divisor)), apply("remainder", a, divisor)
-    negates = apply("EQ", b, -1)
-    a, divisor = select(negates, apply("negate", a), a), select(negates, 1, divisor)
-    quotient, remainder = apply("divide", a, divisor), apply("remainder", a, divisor)
+        return select(by_zero, 0, a / divisor), apply("remainder", a, divisor)
+    negates = b.eq(-1)
+    a, divisor = select(negates, -a, a), select(negates, 1, divisor)
+    remainder = apply("remainder", a, divisor)
     is_above = _has_other_sign(remainder, divisor)
-    quotient = apply("subtract", quotient, convert(is_above, a.dtype))
-    return select(by_zero, 0, quotient), select(is_above, apply("add", remainder, b), remainder)
+    quotient = a / divisor - convert(is_above, a.dtype)
+    return select(by_zero, 0, quotient), select(is_above, remainder + b, remainder)
+
+
+def _integer_floordiv(a: Value, b: Value) -> Value:
+    return _integer_divmod(a, b)[0]
+
+
+def _integer_mod(a: Value, b: Value) -> Value:
+    return _integer_divmod(a, b)[1]
 
 
 def _integer_power(base: Value, exponent: Value) -> Value:
     """By squaring. XLA's own reads only the exponent's low bits, as if nothing wrapped."""
     result, square = base.like(1), base
     for bit in range(8 * base.dtype.bytes - base.dtype.is_signed):
-        is_set = apply("NE", apply("and", exponent, 1 << bit), 0)
-        result = select(is_set, apply("multiply", result, square), result)
-        square = apply("multiply", square, square)
+        result = select((exponent & 1 << bit).ne(0), result * square, result)
+        square *= square
     if base.dtype.is_unsigned:
         return result
-    is_fraction = apply("and", apply("LT", exponent, 0), apply("NE", apply("abs", base), 1))
-    return select(is_fraction, 0, result)
+    return select((exponent < 0) & abs(base).ne(1), 0, result)
 
 
-_FLOATS: dict[str, Callable[..., Value]] = {
-    "div": _divide,
+def _unsigned_abs(x: Value) -> Value:
+    return x
+
+
+def _unsigned_sign(x: Value) -> Value:
+    return apply("minimum", x, 1)
+
+
+_Formulas = dict[str, Callable[..., Value]]
+_FLOATS: _Formulas = {
+    "div": divide,
+    "sqrt": sqrt,
     "floordiv": _float_floordiv,
     "mod": _float_mod,
-    "isnan": lambda x: apply("NE", x, x),
+    "sign": _float_sign,
+    "isnan": Value.isnan,
+    "exp": maths.exp,
+    "expm1": maths.expm1,
+    "log1p": maths.log1p,
+    "tanh": maths.tanh,
     "erf": maths.erf,
 }
-_SIGNED: dict[str, Callable[..., Value]] = {
-    "floordiv": lambda a, b: _integer_divmod(a, b)[0],
-    "mod": lambda a, b: _integer_divmod(a, b)[1],
-    "pow": _integer_power,
-}
-_UNSIGNED = _SIGNED | {"abs": lambda x: x, "sign": lambda x: apply("minimum", x, 1)}
+_SIGNED: _Formulas = {"floordiv": _integer_floordiv, "mod": _integer_mod, "pow": _integer_power}
+_UNSIGNED: _Formulas = _SIGNED | {"abs": _unsigned_abs, "sign": _unsigned_sign}

@@ -1,7 +1,5 @@
 """Indexing by data. XLA clamps an index that is out of range, so each is checked beside its use."""
 
-from functools import partial, reduce
-
 from fusec.dialects import index
 from fusec.dialects.graph import replaced
 from fusec.dialects.index import Index, Shape
@@ -17,8 +15,8 @@ def checked(indices: Value, extent: Index) -> tuple[Value, Value]:
         indices = apply("minimum", indices, DType.I64.limits[1])
     wide = convert(indices, DType.I64)
     end = wide.writer.extent(extent, wide.shape)
-    positions = select(apply("LT", wide, 0), apply("add", wide, end), wide)
-    outside = apply("or", apply("LT", positions, 0), apply("GE", positions, end))
+    positions = select(wide < 0, wide + end, wide)
+    outside = (positions < 0) | (positions >= end)
     return select(outside, 0, positions), reductions.reduce("max", outside, range(outside.rank))
 
 
@@ -48,28 +46,23 @@ def scatter(kind: str, x: Value, positions: Value, updates: Value, axis: int) ->
     # XLA applies updates in any order, so each element first finds its last one.
     nobody = flatten(x.writer.full(-1, DType.I64, x.shape))
     last = reshape(_combined("max", nobody, offsets, x.writer.iota(offsets.shape, 0)), x.shape)
-    return select(apply("LT", last, 0), x, take(updates, last, 0))
+    return select(last < 0, x, take(updates, last, 0))
 
 
 def _offsets(shape: Shape, positions: Value, axis: int) -> Value:
     """Of the elements that `positions` picks along an axis, from the start of their tensor."""
-    writer = positions.writer
-    terms = (
-        apply(
-            "multiply",
-            positions if dim == axis else writer.iota(positions.shape, dim),
-            writer.extent(index.product(shape[dim + 1 :]), positions.shape),
-        )
-        for dim in range(len(shape))
-    )
-    return reduce(partial(apply, "add"), terms)
+    writer, picks = positions.writer, positions.shape
+    along = [positions if dim == axis else writer.iota(picks, dim) for dim in range(len(shape))]
+    offsets = along[0]
+    for extent, position in zip(shape[1:], along[1:], strict=True):
+        offsets = offsets * writer.extent(extent, picks) + position
+    return offsets
 
 
 def _combined(kind: str, line: Value, offsets: Value, updates: Value) -> Value:
     operands = [line, offsets, updates]
-    body = line.writer.region([line.dtype] * 2, partial(apply, reductions.reducer(kind)))
     head = (
         f'"stablehlo.scatter"({names(operands)}) <{{scatter_dimension_numbers = #stablehlo.scatter<'
         f"inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}}> "
     )
-    return line.writer.op(head + body, operands, line.dtype, line.shape)
+    return line.writer.op(head + reductions.reducer(kind, line), operands, line.dtype, line.shape)

@@ -1,6 +1,7 @@
 """Prints a model of the graph dialect as one StableHLO function."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -113,7 +114,8 @@ class _Body:
 
     def argument(self, value: SSAValue) -> Value:
         tensor = tensor_of(value)
-        return self.values.setdefault(value, self._writer.value(tensor.dtype, tensor.shape))
+        self.values[value] = replace(self._writer.value(tensor.dtype, tensor.shape), is_sealed=True)
+        return self.values[value]
 
     def status(self) -> Value:
         status = self._writer.full(0, DType.I32)
@@ -188,7 +190,7 @@ class _Body:
         return positions
 
     def _factors(self, op: graph.EinsumOp | graph.ConvolutionOp) -> tuple[Value, Value, str]:
-        """And their precision. HIGH is TF32 on a GPU, which is exact for halves."""
+        """And their precision. HIGH is TF32 on a GPU, which holds any half, and HIGHEST is f32."""
         left, right = (self.values[_unwidened(each)] for each in op.operands)
         are_halves = left.dtype.is_half and right.dtype.is_half
         is_rounded = self._allows_tf32 and op.tensor.dtype is DType.F32
@@ -198,5 +200,6 @@ class _Body:
 def _unwidened(value: SSAValue) -> SSAValue:
     """The half tensor that `value` only widens to f32, if there is one."""
     op = value.owner
-    is_widened = isinstance(op, graph.CastOp) and op.tensor.dtype is DType.F32
-    return op.input if is_widened and op.tensors[0].dtype.is_half else value
+    if isinstance(op, graph.CastOp) and op.tensor.dtype is DType.F32:
+        return op.input if op.tensors[0].dtype.is_half else value
+    return value

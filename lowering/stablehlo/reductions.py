@@ -1,18 +1,25 @@
 """Reductions, scans, pools and sorts."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from fusec.dialects import index, scalar
 from fusec.dtypes import DType
 from fusec.lowering.stablehlo.elementwise import NATIVE
 from fusec.lowering.stablehlo.sealing import sealed
 from fusec.lowering.stablehlo.windows import Window, padding
-from fusec.lowering.stablehlo.writer import Value, apply, names
+from fusec.lowering.stablehlo.writer import Value, apply, names, select
 
 
-def reducer(kind: str) -> str:
-    return NATIVE[scalar.REDUCERS[kind]]
+def reducer(kind: str, x: Value) -> str:
+    """The region that combines two of its elements."""
+
+    def combine(a: Value, b: Value) -> Value:
+        if not (x.dtype.is_float and kind in ("max", "min")):
+            return apply(NATIVE[scalar.REDUCERS[kind]], a, b)
+        # XLA's CPU client gives a large plain `maximum` to a library that drops NaN.
+        return select((a > b if kind == "max" else a < b) | a.isnan(), a, b)
+
+    return x.writer.region([x.dtype] * 2, combine)
 
 
 def _start(kind: str, x: Value) -> Value:
@@ -23,13 +30,11 @@ def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
     """The axes do not stay in the result."""
     if not axes:
         return x
-    x, start = sealed(x), _start(kind, x)
-    head = (
-        f"stablehlo.reduce({x.name} init: {start.name}) applies stablehlo.{reducer(kind)} "
-        f"across dimensions = {sorted(set(axes))}"
-    )
+    operands = [sealed(x), _start(kind, x)]
+    attributes = f"<{{dimensions = {x.writer.array(sorted(set(axes)))}}}>"
+    head = f'"stablehlo.reduce"({names(operands)}) {attributes} {reducer(kind, x)}'
     shape = [extent for axis, extent in enumerate(x.shape) if axis not in axes]
-    return x.writer.op(head, [x, start], x.dtype, shape)
+    return x.writer.op(head, operands, x.dtype, shape)
 
 
 def pool(kind: str, x: Value, windows: Sequence[Window]) -> Value:
@@ -42,7 +47,7 @@ def pool(kind: str, x: Value, windows: Sequence[Window]) -> Value:
         f"window_dilations = {writer.array([each.dilation for each in windows])}",
         f"padding = dense<{padding(x, windows)}> : tensor<{x.rank}x2xi64>",
     )
-    body = writer.region([x.dtype] * 2, partial(apply, reducer(kind)))
+    body = reducer(kind, x)
     head = f'"stablehlo.reduce_window"({names(operands)}) <{{{", ".join(attributes)}}}> {body}'
     return writer.op(head, operands, x.dtype, [each.count for each in windows])
 
@@ -57,10 +62,7 @@ def scan(kind: str, x: Value, axis: int) -> Value:
 def argsort(x: Value, axis: int, *, descending: bool) -> Value:
     def precedes(a: Value, b: Value, *_positions: Value) -> Value:
         low, high = (b, a) if descending else (a, b)
-        is_less = apply("LT", low, high)
-        if not x.dtype.is_float:
-            return is_less
-        return apply("or", is_less, apply("and", apply("EQ", low, low), apply("NE", high, high)))
+        return (low < high) | (low.eq(low) & high.isnan()) if x.dtype.is_float else low < high
 
     writer = x.writer
     positions = writer.iota(x.shape, axis)

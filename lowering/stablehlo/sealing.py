@@ -6,18 +6,28 @@ and a barrier either ends fusion or is gone too early. So a value is *sealed* be
 reads it: its bits are XORed with a zero that the function takes as its last argument.
 """
 
-from fusec.dtypes import DType
-from fusec.lowering.stablehlo.views import broadcast
-from fusec.lowering.stablehlo.writer import Value, apply, bitcast, convert
+from dataclasses import replace
 
-
-def hidden(x: Value) -> Value:
-    """Sealed, wherever it comes from."""
-    word = DType(f"u{8 * x.dtype.bytes}")
-    zero = broadcast(convert(x.writer.unknown_zero(), word), x.shape)
-    return bitcast(apply("xor", bitcast(x, word), zero), x.dtype)
+from fusec.dialects import index
+from fusec.lowering.stablehlo.views import broadcast, reshape
+from fusec.lowering.stablehlo.writer import Value, bitcast, bits, convert
 
 
 def sealed(x: Value) -> Value:
-    """Inputs, weights and the results of sums need no seal."""
-    return hidden(x) if x.is_exposed and x.dtype.is_float else x
+    """The function's arguments, and views of them, need no seal."""
+    return x if x.is_sealed or not x.dtype.is_float else _flipped(x, _zeros(bits(x)))
+
+
+def unrepeated(x: Value) -> Value:
+    """Sealed, and not seen to repeat along any axis. XLA would invert a divisor that does."""
+    word = bits(x)
+    positions = reshape(x.writer.iota((index.product(x.shape),), 0, word.dtype), x.shape)
+    return _flipped(x, positions & _zeros(word))
+
+
+def _zeros(like: Value) -> Value:
+    return broadcast(convert(like.writer.unknown_zero(), like.dtype), like.shape)
+
+
+def _flipped(x: Value, zeros: Value) -> Value:
+    return replace(bitcast(bits(x) ^ zeros, x.dtype), is_sealed=True)

@@ -12,7 +12,7 @@ from fusec.lowering.stablehlo.writer import Value, names
 
 def _moved(head: str, operands: Sequence[Value], shape: Sequence[Index]) -> Value:
     result = operands[0].writer.op(f"stablehlo.{head}", operands, operands[0].dtype, shape)
-    return replace(result, is_exposed=any(each.is_exposed for each in operands))
+    return replace(result, is_sealed=all(each.is_sealed for each in operands))
 
 
 def reshape(x: Value, shape: Sequence[Index]) -> Value:

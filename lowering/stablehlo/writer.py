@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,12 +17,14 @@ _COMPARISONS = ("EQ", "NE", "LT", "LE", "GT", "GE")
 
 @dataclass(frozen=True)
 class Value:
+    """Its operators write StableHLO's own operations. A number takes the other operand's type."""
+
     writer: "Writer"
     name: str
     dtype: DType
     shape: Shape
-    is_exposed: bool = False
-    """Whether XLA sees the arithmetic or the constant that gave it. See sealing.py."""
+    is_sealed: bool = False
+    """Whether XLA cannot see what gave it. See sealing.py."""
 
     @property
     def rank(self) -> int:
@@ -33,6 +36,63 @@ class Value:
 
     def like(self, number: Number) -> "Value":
         return self.writer.full(number, self.dtype, self.shape)
+
+    def __add__(self, other: "Operand") -> "Value":
+        return apply("add", self, other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return apply("subtract", self, other)
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return apply("multiply", self, other)
+
+    def __truediv__(self, other: "Operand") -> "Value":
+        return apply("divide", self, other)
+
+    def __and__(self, other: "Operand") -> "Value":
+        return apply("and", self, other)
+
+    def __or__(self, other: "Operand") -> "Value":
+        return apply("or", self, other)
+
+    def __xor__(self, other: "Operand") -> "Value":
+        return apply("xor", self, other)
+
+    def __lshift__(self, other: "Operand") -> "Value":
+        return apply("shift_left", self, other)
+
+    def __rshift__(self, other: "Operand") -> "Value":
+        return apply("shift_right_logical", self, other)
+
+    def __neg__(self) -> "Value":
+        return apply("negate", self)
+
+    def __abs__(self) -> "Value":
+        return apply("abs", self)
+
+    def __lt__(self, other: "Operand") -> "Value":
+        return apply("LT", self, other)
+
+    def __le__(self, other: "Operand") -> "Value":
+        return apply("LE", self, other)
+
+    def __gt__(self, other: "Operand") -> "Value":
+        return apply("GT", self, other)
+
+    def __ge__(self, other: "Operand") -> "Value":
+        return apply("GE", self, other)
+
+    def eq(self, other: "Operand") -> "Value":
+        return apply("EQ", self, other)
+
+    def ne(self, other: "Operand") -> "Value":
+        return apply("NE", self, other)
+
+    def isnan(self) -> "Value":
+        return self.ne(self)
+
+
+Operand: TypeAlias = Value | Number
 
 
 class Writer:
@@ -67,7 +127,7 @@ class Writer:
         return Value(self, f"%{next(self._numbers)}", dtype, tuple(shape))
 
     def unknown_zero(self) -> Value:
-        self.zero = self.zero or Value(self, "%zero", DType.U32, ())
+        self.zero = Value(self, "%zero", DType.U32, ())
         return self.zero
 
     def define(self, text: str, dtype: DType, shape: Sequence[Index], unused: int = 0) -> Value:
@@ -87,16 +147,15 @@ class Writer:
 
     def full(self, number: Number, dtype: DType, shape: Shape = ()) -> Value:
         text = f"stablehlo.constant dense<{_literal(number, dtype)}> : {self.type(dtype, shape)}"
-        return replace(self.define(text, dtype, shape), is_exposed=True)
+        return self.define(text, dtype, shape)
 
     def extent(self, size: Index, shape: Shape = ()) -> Value:
         """A size, as an i64 in every element."""
         text = f"stablehlo.constant dense<{self.size(size)}> : {self.type(DType.I64, shape)}"
         return self.define(text, DType.I64, shape)
 
-    def iota(self, shape: Shape, axis: int) -> Value:
-        text = f"stablehlo.iota dim = {axis} : {self.type(DType.I64, shape)}"
-        return self.define(text, DType.I64, shape)
+    def iota(self, shape: Shape, axis: int, dtype: DType = DType.I64) -> Value:
+        return self.define(f"stablehlo.iota dim = {axis} : {self.type(dtype, shape)}", dtype, shape)
 
     def region(self, dtypes: Sequence[DType], body: Callable[..., Value]) -> str:
         """A function of scalars, as a reduction or a sort takes."""
@@ -128,33 +187,40 @@ def names(values: Iterable[Value]) -> str:
     return ", ".join(each.name for each in values)
 
 
-def apply(name: str, *operands: Value | Number) -> Value:
+def apply(name: str, *operands: Operand) -> Value:
     """An elementwise operation or a comparison, such as `add` or `LT`, on values of one type."""
     first = next(each for each in operands if isinstance(each, Value))
     values = [each if isinstance(each, Value) else first.like(each) for each in operands]
     writer, shape = first.writer, first.shape
     if name in _COMPARISONS:
         return writer.op(f"stablehlo.compare {name}, {names(values)}", values, DType.BOOL, shape)
-    result = writer.define(f"stablehlo.{name} {names(values)} : {first.type}", first.dtype, shape)
-    return replace(result, is_exposed=True)
+    return writer.define(f"stablehlo.{name} {names(values)} : {first.type}", first.dtype, shape)
 
 
-def select(condition: Value, chosen: Value | Number, other: Value) -> Value:
+def select(condition: Value, chosen: Operand, other: Value) -> Value:
     chosen = chosen if isinstance(chosen, Value) else other.like(chosen)
     text = f"stablehlo.select {names((condition, chosen, other))} : {condition.type}, {other.type}"
-    return replace(other.writer.define(text, other.dtype, other.shape), is_exposed=True)
+    return other.writer.define(text, other.dtype, other.shape)
+
+
+def clamp(x: Value, low: Number, high: Number) -> Value:
+    return apply("minimum", apply("maximum", x, low), high)
 
 
 def convert(x: Value, dtype: DType) -> Value:
     """StableHLO's own conversion, for values that the new type holds or rounds."""
     if x.dtype is dtype:
         return x
-    result = x.writer.op(f"stablehlo.convert {x.name}", [x], dtype, x.shape)
-    return replace(result, is_exposed=x.is_exposed or not x.dtype.is_float)
+    return x.writer.op(f"stablehlo.convert {x.name}", [x], dtype, x.shape)
 
 
 def bitcast(x: Value, dtype: DType) -> Value:
     return x.writer.op(f"stablehlo.bitcast_convert {x.name}", [x], dtype, x.shape)
+
+
+def bits(x: Value) -> Value:
+    """Of a float, as a signed integer."""
+    return bitcast(x, DType(f"i{8 * x.dtype.bytes}"))
 
 
 def barrier(x: Value) -> Value:

@@ -19,25 +19,28 @@ from fusec.runtime.gpu.device import Handle, OutOfMemory, Unavailable
 
 _LOG_LINES = 5
 _MOST_UNFINISHED = 32
-_OPTIONS = {
+_OLDEST_JAX = (0, 10)
+_REMEDY = "pip install 'fusec[stablehlo]'"
+COMPILE_OPTIONS = {
     "xla_allow_excess_precision": False,
     "xla_cpu_enable_fast_math": False,
     "xla_cpu_enable_fast_min_max": False,
     "xla_gpu_enable_fast_min_max": False,
     "xla_gpu_exclude_nondeterministic_ops": True,
 }
-"""For each compilation. They override `XLA_FLAGS`."""
+"""They keep NaN, roundings, and the same bits from run to run, whatever `XLA_FLAGS` says."""
 
 
 @cache
 def _jax() -> Any:
     try:
+        jax = import_module("jax")
         import_module("jax.extend.backend")
-        return import_module("jax")
-    except ImportError as error:
-        raise Unavailable(
-            f"the stablehlo target needs jax ({error}); install it: pip install 'fusec[stablehlo]'"
-        ) from None
+    except (ImportError, RuntimeError) as error:  # The second is for a jaxlib that does not fit.
+        raise Unavailable(f"running StableHLO needs jax ({error}); install it: {_REMEDY}") from None
+    if jax.__version_info__ < _OLDEST_JAX:
+        raise Unavailable(f"jax {jax.__version__} is too old for StableHLO; upgrade it: {_REMEDY}")
+    return jax
 
 
 @dataclass(eq=False)
@@ -49,7 +52,7 @@ class XlaDevice:
     driver: str
     handle: Handle
     _unfinished: deque[Handle] = field(default_factory=deque[Handle], init=False, repr=False)
-    """A result of each call that may still run. A CPU's calls can end in any order."""
+    """Buffers that nobody has waited for. A CPU's calls can end in any order."""
     _lock: Lock = field(default_factory=Lock, init=False, repr=False)
 
     def __str__(self) -> str:
@@ -75,7 +78,7 @@ class XlaDevice:
                 num_replicas=1,
                 num_partitions=1,
                 device_assignment=np.array([[self.handle]]),
-                env_options_overrides=dict(_OPTIONS),
+                env_options_overrides=dict(COMPILE_OPTIONS),
                 backend=self.handle.client,
             )
             program = self.handle.client.compile_and_load(text, [self.handle], options)
@@ -97,22 +100,25 @@ class XlaDevice:
     def run(self, program: Handle, buffers: Sequence[Handle]) -> list[Handle]:
         """Does not wait."""
         with self._reporting("run a call"):
-            results = program.execute(buffers)
+            results = program.execute_sharded(buffers).disassemble_into_single_device_arrays()
+        return [only for (only,) in results]
+
+    def watch(self, buffer: Handle) -> None:
+        """Has `synchronize` wait for it."""
         with self._lock:
-            self._unfinished.append(results[0])
+            self._unfinished.append(buffer)
         self._finish(leaving=_MOST_UNFINISHED)
-        return results
 
     def synchronize(self) -> None:
         discovery.refuse_after_fork()
         self._finish(leaving=0)
 
     def _finish(self, leaving: int) -> None:
-        """Forgets the calls that have ended, and waits for the oldest until few enough are left."""
-        calls = self._unfinished
+        """Forgets the buffers that are ready, and waits for the oldest until few are left."""
+        pending = self._unfinished
         with self._lock, self._reporting("run a call"):
-            while calls and (len(calls) > leaving or calls[0].is_ready()):
-                calls.popleft().block_until_ready()
+            while pending and (len(pending) > leaving or pending[0].is_ready()):
+                pending.popleft().block_until_ready()
 
     def view(self, buffer: Handle) -> Array:
         """Read-only, once it is computed."""
@@ -124,8 +130,9 @@ def devices() -> list[XlaDevice]:
     jax = _jax()
     try:
         clients = jax.extend.backend.backends()
-    except RuntimeError as error:
-        raise Unavailable(f"jax cannot open its devices: {error}") from None
+    except (AssertionError, RuntimeError) as error:
+        reason = str(error) or f"there is none for JAX_PLATFORMS={jax.config.jax_platforms}"
+        raise Unavailable(f"jax cannot open a device: {reason}") from None
     kinds: dict[str, Literal["gpu", "cpu"]] = {"gpu": "gpu", "cpu": "cpu"}
     return [
         XlaDevice(

@@ -3,9 +3,9 @@
 from fusec.dtypes import Array
 from fusec.runtime import memory
 from fusec.runtime.arguments import DeviceArray
+from fusec.runtime.gpu.device import Handle
 from fusec.runtime.gpu.discovery import refuse_after_fork
 from fusec.runtime.gpu.stablehlo import XlaDevice
-from fusec.runtime.gpu.device import Handle
 
 
 class XlaArray(DeviceArray):
@@ -18,7 +18,9 @@ class XlaArray(DeviceArray):
     @staticmethod
     def copy_of(device: XlaDevice, dense: Array) -> "XlaArray":
         memory.require(dense.nbytes, "a copy of the tensor")
-        return XlaArray(device, device.upload(dense.copy()))
+        buffer = device.upload(dense.copy())
+        device.watch(buffer)
+        return XlaArray(device, buffer)
 
     def numpy(self) -> Array:
         refuse_after_fork()

@@ -11,8 +11,8 @@ from fusec.runtime.plan import Plan, StableHloCode
 from fusec.runtime.signature import Form, Signature
 from fusec.runtime.sizes import Shape, evaluate
 
-CACHED_PROGRAMS = 32
-"""The one that has gone unused the longest makes room."""
+MOST_COMPILATIONS = 32
+"""XLA compiles for one set of sizes. The one that has gone unused the longest makes room."""
 
 
 class Call(NamedTuple):
@@ -24,7 +24,7 @@ class Program:
     def __init__(self, plan: Plan, device: XlaDevice) -> None:
         self.device, self._failures = device, plan.failures
         self._weights = [device.upload(weight) for weight in plan.weights]
-        self.call_for = lru_cache(CACHED_PROGRAMS)(_Compiler(plan, device))
+        self.call_for = lru_cache(MOST_COMPILATIONS)(_Compiler(plan, device))
 
     def run(self, call: Call, inputs: Sequence[Handle]) -> list[Handle]:
         """It waits only if the plan checks indices."""

@@ -60,17 +60,21 @@ class XlaRunner:
         call = program.call_for(*(each.shape for each in given.values()))
         targets = _as_outputs(plan, call, given, out, device)
         stays = any(isinstance(value, DeviceArray) for value in values)
-        may_return_early = stays or any(isinstance(x, XlaArray) for x in targets.values())
+        returns_early = stays or any(isinstance(x, XlaArray) for x in targets.values())
 
         def on_device(argument: Argument, role: str, tensor: XlaArray | Array) -> Handle:
             if isinstance(tensor, XlaArray):
                 return tensor.buffer
             dense = arguments.as_dense(tensor, argument.dtype, role)
-            return XlaArray.copy_of(device, dense).buffer if may_return_early else device.upload(dense)
+            # Once the call has returned, the caller may change what XLA has yet to read.
+            return XlaArray.copy_of(device, dense).buffer if returns_early else device.upload(dense)
 
         inputs = [on_device(x, *each) for x, each in zip(plan.inputs, given.items(), strict=True)]
+        buffers = program.run(call, inputs)
+        if returns_early:
+            device.watch(buffers[0])
         results: list[object] = []
-        for argument, buffer in zip(plan.outputs, program.run(call, inputs), strict=True):
+        for argument, buffer in zip(plan.outputs, buffers, strict=True):
             if (target := targets.get(argument.name)) is None:
                 array = XlaArray(device, buffer)
                 results.append(array if stays else array.numpy())

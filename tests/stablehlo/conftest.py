@@ -1,3 +1,5 @@
+"""These tests run on jax's first device. For a GPU, see docs/stablehlo.md."""
+
 import pytest
 
 from fusec.runtime.gpu.device import Unavailable
@@ -5,7 +7,7 @@ from fusec.runtime.gpu.stablehlo import find_device
 from tests.toolchains import missing
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def device():
     try:
         return find_device()
