@@ -17,6 +17,7 @@ SECTIONS = {
     "plans": "compiled models",
     "sources": "what each model reads and needs",
     "opencl": "drivers' binaries",
+    "vulkan": "SPIR-V that glslang built",
     "cuda": "kernels that NVRTC built",
     "tuning": "measured schedules",
 }

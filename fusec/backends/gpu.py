@@ -37,6 +37,10 @@ class GpuBackend(Backend):
 
             arch = self._arch or (self._device or find_device(self.platform)).limits.arch
             return (nvrtc.ptx if self.platform == "cuda" else hiprtc.assembly)(source, str(arch))
+        if self.platform == "vulkan":
+            from fusec.runtime.gpu import glslang
+
+            return glslang.assembly(source)
         device = self._device or find_device(self.platform)
         binary = device.binary(device.build(source, wide=False)).rstrip(b"\0")
         with suppress(UnicodeDecodeError):

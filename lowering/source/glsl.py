@@ -46,6 +46,12 @@ spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [44
 // Floats pass through this where fast maths must not see into them.
 uint zero;
 """
+_FOR_F64 = """\
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#ifdef FUSEC_KEEP_NAN_F64  // shaderSignedZeroInfNanPreserveFloat64
+spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4466], 4461, 64);
+#endif
+"""
 
 
 class Glsl(Shader):
@@ -126,5 +132,4 @@ class Glsl(Shader):
         return f"{kind} buffer Buffer{number} {{ {member} }}"
 
     def preamble(self, uses_f64: bool) -> str:
-        extension = "#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n"
-        return _PREAMBLE.format(f64=extension * uses_f64)
+        return _PREAMBLE.format(f64=_FOR_F64 * uses_f64)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from fusec.errors import FusecError
 from fusec.runtime import memory
-from fusec.runtime.gpu.arena import Layout, Region
+from fusec.runtime.gpu.arena import Region, lay_out
 from fusec.runtime.gpu.arrays import WIDEST_ACCESS, require_buffer, require_memory
 from fusec.runtime.gpu.dependencies import overlapping
 from fusec.runtime.gpu.device import Device, MapLayout
@@ -43,9 +43,9 @@ class Call:
             else Region(sizes[offset], memory.round_up(sizes[size], WIDEST_ACCESS))
             for (offset, size), uses in parameters.regions.items()
         ]
-        layout = Layout((region for region in regions if region.size), device.limits)
+        layout = lay_out((region for region in regions if region.size), device.limits)
         self.banks = layout.banks
-        self.places = [layout.places[each.offset] if each.size else None for each in regions]
+        self.places = [layout.places[each] if each.size else None for each in regions]
         """For each of the parameters' regions, a bank and an offset in it, unless it is empty."""
         self._region_bytes = [each.size for each in regions]
         self.layouts = [

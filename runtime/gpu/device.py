@@ -17,6 +17,10 @@ Handle: TypeAlias = Any
 MAP_BYTES = 128
 """Of an encoded tensor map."""
 STATUS_BYTES = 4
+PARAMETER_BYTES = 8
+"""Of an address or an offset, and at most of an index."""
+UNKNOWN_BYTES = 1 << 62
+"""The memory of a device that does not tell."""
 
 
 class Unavailable(FusecError):

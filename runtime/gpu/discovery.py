@@ -23,6 +23,11 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
+def is_inherited() -> bool:
+    """Whether the drivers were opened by a process that then forked this one."""
+    return _is_inherited
+
+
 def refuse_after_fork() -> None:
     """A driver's threads do not survive a fork, so the child would hang or crash in it."""
     if _is_inherited:

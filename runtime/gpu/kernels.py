@@ -1,6 +1,7 @@
 """A driver's kernel objects, which keep their arguments from one call to the next."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from fusec.runtime.gpu import replays
@@ -11,6 +12,7 @@ from fusec.runtime.gpu.parameters import Parameters, Slot
 from fusec.runtime.plan import Dispatch
 
 _OFFSET_BYTES = 8
+_EMPTY = "empty"
 
 
 class Kernels:
@@ -40,7 +42,8 @@ class Kernels:
         self._maps = [(mapped, uses.slots) for mapped, uses in parameters.maps.items()]
         self._tensor_maps = [n for n, (x, _) in enumerate(self._maps) if x.space == "tensor"]
         """The maps of inputs and outputs, which alone can change while the sizes stay."""
-        self._empty = Allocation(device, 0)
+        self._empties: dict[int, Allocation] = defaultdict(lambda: Allocation(device, 0))
+        """By a parameter's position: WebGPU binds no buffer twice if it may be written."""
         self._changes: list[tuple[Handle, int, Handle | bytes]] = []
         self._held: dict[Slot, Hashable] = {}
         """By the first slot of each group: its number, its allocation's serial, or what it maps."""
@@ -112,7 +115,11 @@ class Kernels:
     def _set_sizes(self, call: Call, banks: Sequence[Allocation]) -> None:
         # Sub-buffers would spare the offsets, but NVIDIA's driver crashes on ones that overlap.
         for uses, place in zip(self._parameters.regions.values(), call.places, strict=True):
-            self._set_memory(uses.buffers, banks[place[0]] if place else self._empty)
+            if place:
+                self._set_memory(uses.buffers, banks[place[0]])
+            elif self._held.get(uses.buffers[0]) != _EMPTY:
+                for slot in uses.buffers:
+                    self._set([slot], _EMPTY, self._empties[slot.position].handle)
             self._set_number(uses.offsets, place[1] if place else 0, _OFFSET_BYTES)
         for slots, size in zip(self._parameters.dims, call.dims, strict=True):
             self._set_number(slots, size, 8 if call.is_wide else 4)
@@ -139,7 +146,7 @@ class Kernels:
         elif place := call.places[position]:
             allocation, offset = banks[place[0]], place[1]
         else:
-            allocation, offset = self._empty, 0
+            allocation, offset = self._empties[0], 0
         identity = allocation.serial, offset, layout
         if self._held.get(slots[0]) != identity:
             self._set(slots, identity, self._device.tensor_map(allocation.handle, offset, layout))

@@ -11,7 +11,7 @@ from fusec.errors import FusecError
 from fusec.runtime.gpu.arrays import Allocation, GpuArray, Recycler, require_memory, with_headroom
 from fusec.runtime.gpu.call import Call
 from fusec.runtime.gpu.context import GpuContext
-from fusec.runtime.gpu.device import MAP_BYTES, Device, Handle, OutOfMemory
+from fusec.runtime.gpu.device import MAP_BYTES, PARAMETER_BYTES, Device, Handle, OutOfMemory
 from fusec.runtime.gpu.kernels import Kernels
 from fusec.runtime.gpu.parameters import Parameters
 from fusec.runtime.memory import describe_bytes
@@ -19,9 +19,6 @@ from fusec.runtime.operation import FusedOperation
 from fusec.runtime.plan import Buffer, Dispatch, GpuCode, Plan, PythonStep, Size
 from fusec.runtime.signature import Signature
 from fusec.runtime.sizes import Shape
-
-_PARAMETER_BYTES = 8
-"""Of an address or an offset, and at most of an index."""
 
 
 class Program:
@@ -179,8 +176,11 @@ def _check_limits(code: GpuCode, dispatches: Sequence[Dispatch], device: Device)
         if each.local_bytes > limits.local_bytes:
             need = f"{kernel} needs {describe_bytes(each.local_bytes)} of local memory"
             raise refuse(need, describe_bytes(limits.local_bytes), again)
-        count = len(each.buffers) + len(each.offsets) + len(each.dims) + each.fails
-        count += len(each.maps) * MAP_BYTES // _PARAMETER_BYTES
-        if count > (most := limits.parameter_bytes // _PARAMETER_BYTES):
+        buffers = len(each.buffers) + each.fails
+        if limits.bindings and buffers > limits.bindings:
+            raise refuse(f"{kernel} has {buffers} buffers", limits.bindings, again)
+        count = len(each.offsets) + len(each.dims) + (0 if limits.bindings else buffers)
+        count += len(each.maps) * MAP_BYTES // PARAMETER_BYTES
+        if count > (most := limits.parameter_bytes // PARAMETER_BYTES):
             remedy = "combine fewer tensors in one operation, or compile with less fusion (-O0)"
             raise refuse(f"{kernel} has {count} parameters", most, remedy)

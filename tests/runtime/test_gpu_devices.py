@@ -20,7 +20,7 @@ from fusec import FusecError
 from fusec.runtime import artifact
 from fusec.runtime.executable import Executable
 from fusec.runtime.gpu import discovery, opencl
-from fusec.runtime.gpu.arena import Layout, Region
+from fusec.runtime.gpu.arena import Region, lay_out
 from fusec.runtime.gpu.discovery import find_device
 from tests.fuzzing import seeded
 from tests.runtime import gpu_plans
@@ -140,17 +140,25 @@ def test_a_lazy_allocation_may_fail_and_a_later_call_succeed():
     st.sets(st.builds(Region, st.integers(0, 40).map(lambda n: 64 * n), st.integers(1, 1000))),
     st.sampled_from([16, 128, 512, 4096]),
     st.sampled_from([1000, 2500, 10**9]),
+    st.sampled_from([None, 8]),
 )
-def test_a_layout_keeps_apart_what_the_plan_does(regions, alignment, largest):
+def test_a_layout_keeps_apart_what_the_plan_does(regions, alignment, largest, bindings):
     limits = replace(find_device("opencl").limits, alignment=alignment, buffer_bytes=largest)
-    layout = Layout(regions, limits)
-    for offset, size in regions:
-        bank, start = layout.places[offset]
-        assert start % alignment == 0 and start + size <= layout.banks[bank] <= largest
+    layout = lay_out(regions, replace(limits, bindings=bindings))
+    for region in regions:
+        bank, start = layout.places[region]
+        assert start % alignment == 0 and start + region.size <= layout.banks[bank] <= largest
+        assert not (bindings and start)
     for low, high in combinations(sorted(regions), 2):
-        (bank, start), (high_bank, high_start) = (layout.places[r.offset] for r in (low, high))
+        (bank, start), (high_bank, high_start) = layout.places[low], layout.places[high]
         if low.offset + low.size <= high.offset and bank == high_bank:
             assert start + low.size <= high_start
+
+
+def test_bound_regions_share_buffers_as_they_share_the_arena():
+    limits = replace(find_device("opencl").limits, bindings=8)
+    regions = [Region(0, 512), Region(512, 256), Region(0, 128), Region(128, 128), Region(512, 64)]
+    assert lay_out(regions, limits).banks == [512, 256, 128]
 
 
 def test_binaries_are_cached_and_a_damaged_one_is_replaced(tmp_path, monkeypatch):
