@@ -6,20 +6,35 @@ XLA's own result stands where an operand is not a normal number.
 """
 
 from collections.abc import Callable
+from operator import truediv
 
 from fusec.dtypes import DType
 from fusec.lowering.maths.constants import FORMATS
-from fusec.lowering.stablehlo.sealing import unrepeated
-from fusec.lowering.stablehlo.writer import Value, apply, bitcast, bits, clamp, convert, select
+from fusec.lowering.stablehlo.writer import (
+    Value,
+    apply,
+    bitcast,
+    bits,
+    clamp,
+    convert,
+    mapped,
+    select,
+)
 
 F32, I32 = DType.F32, DType.I32
 _POINT, _BIAS = _FORMAT = FORMATS[F32]
 
 
 def divide(a: Value, b: Value) -> Value:
-    native = a / unrepeated(b)
-    if a.dtype is not F32:
-        return native
+    """As a plain operation, XLA would multiply by the reciprocal of a divisor that is broadcast."""
+    return mapped(_quotient if a.dtype is F32 else truediv, a, b)
+
+
+def sqrt(x: Value) -> Value:
+    return mapped(_root, x) if x.dtype is F32 else apply("sqrt", x)
+
+
+def _quotient(a: Value, b: Value) -> Value:
     (high, dividend), (low, divisor) = _parts(a), _parts(b)
     borrows = convert(dividend < divisor, I32)
     dividend <<= borrows
@@ -27,19 +42,16 @@ def divide(a: Value, b: Value) -> Value:
     quotient = _odd(estimate, lambda q: ((dividend << _POINT + 1) - q * divisor, divisor))
     sign = (bits(a) ^ bits(b)) & -_FORMAT.sign_bit
     exact = bitcast(sign | _rounded(quotient, high - low - borrows + _BIAS), F32)
-    return select(_is_normal(high) & _is_normal(low), exact, native)
+    return select(_is_normal(high) & _is_normal(low), exact, a / b)
 
 
-def sqrt(x: Value) -> Value:
-    native = apply("sqrt", x)
-    if x.dtype is not F32:
-        return native
+def _root(x: Value) -> Value:
     exponent, significand = _parts(x)
     square = significand << (exponent + _BIAS & 1)
     estimate = apply("sqrt", convert(square, F32) * 2 ** (_POINT + 2))
     root = _odd(estimate, lambda r: ((square << _POINT + 2) - r * r, r + r))
     exact = bitcast(_rounded(root, exponent + _BIAS >> 1), F32)
-    return select(_is_normal(exponent) & (x > 0), exact, native)
+    return select(_is_normal(exponent) & (x > 0), exact, apply("sqrt", x))
 
 
 def _parts(x: Value) -> tuple[Value, Value]:

@@ -154,11 +154,12 @@ class Writer:
         text = f"stablehlo.constant dense<{self.size(size)}> : {self.type(DType.I64, shape)}"
         return self.define(text, DType.I64, shape)
 
-    def iota(self, shape: Shape, axis: int, dtype: DType = DType.I64) -> Value:
-        return self.define(f"stablehlo.iota dim = {axis} : {self.type(dtype, shape)}", dtype, shape)
+    def iota(self, shape: Shape, axis: int) -> Value:
+        text = f"stablehlo.iota dim = {axis} : {self.type(DType.I64, shape)}"
+        return self.define(text, DType.I64, shape)
 
     def region(self, dtypes: Sequence[DType], body: Callable[..., Value]) -> str:
-        """A function of scalars, as a reduction or a sort takes."""
+        """A function of scalars, as a reduction, a sort or a map takes."""
         with self._nested() as lines:
             arguments = [self.value(dtype, ()) for dtype in dtypes]
             result = body(*arguments)
@@ -221,6 +222,16 @@ def bitcast(x: Value, dtype: DType) -> Value:
 def bits(x: Value) -> Value:
     """Of a float, as a signed integer."""
     return bitcast(x, DType(f"i{8 * x.dtype.bytes}"))
+
+
+def mapped(formula: Callable[..., Value], *operands: Value) -> Value:
+    """A formula of scalars as one operation, which XLA neither copies in parts nor looks into."""
+    first = operands[0]
+    writer, dtype = first.writer, first.dtype
+    body = writer.region([dtype] * len(operands), formula)
+    attributes = f"<{{dimensions = {writer.array(range(first.rank))}}}>"
+    head = f'"stablehlo.map"({names(operands)}) {attributes} {body}'
+    return writer.op(head, operands, dtype, first.shape)
 
 
 def barrier(x: Value) -> Value:
