@@ -120,7 +120,7 @@ def load(
 def export(
     executable: Executable, directory: str | PathLike[str], name: str | None = None
 ) -> list[Path]:
-    """Write a library for C, its header and its weights, and return their paths."""
+    """Write a library for C, or a GPU's kernels and their launch plan, and return the paths."""
     from fusec import exporting
 
     return exporting.export(plan_of(executable), directory, name).paths

@@ -13,7 +13,7 @@ CACHED_SHAPES = 256
 """How many sets of input shapes an executable remembers the sizes of."""
 _LIMIT = 1 << 63
 EXAMPLE_SIZES = (8, 16, 32, 64, 128, 256, 1)
-_OPERATORS: dict[str, Callable[[int, int], int]] = {
+OPERATORS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "mul": operator.mul,
     "div": lambda a, b: a // b if b else 0,
@@ -37,7 +37,7 @@ def evaluate(
         elif kind == "dim":
             value = dims[a]
         else:
-            value = _OPERATORS[kind](values[a], values[b])
+            value = OPERATORS[kind](values[a], values[b])
         values.append(checked(value))
     return values
 

@@ -99,7 +99,7 @@ def explain_command(
 )
 @model_options
 def export_command(output: Path, name: str | None, **options: Any) -> None:
-    """Write MODEL, an .fg, .onnx or .fgx file, as a C library."""
+    """Write MODEL, an .fg, .onnx or .fgx file, as a C library, or as a GPU's kernels."""
     from fusec.cli import exporting
 
     exporting.write_library(Job(**options), output, name)

@@ -1,24 +1,26 @@
-"""Turns a plan into a library that C programs can call. See docs/export.md.
+"""Writes a plan so that it runs without Python. See docs/export.md, and `gpu/` for a GPU's.
 
-The library is two object files: the plan's kernels, and a driver. The driver's code is the same for
-every model, the `.ll` files here and the runtime's pool, and `driver.py` adds the plan as data.
+A CPU's becomes a library for C, of two object files: the plan's kernels, and a driver. The driver's
+code is the same for every model, the `.ll` files here and the runtime's pool, and `driver.py` adds
+the plan as data.
 """
 
 import os
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fusec.errors import FusecError
-from fusec.exporting import driver, linking
+from fusec.exporting import driver, gpu, linking
+from fusec.exporting.files import SIGNATURE, make_directory, spare
 from fusec.exporting.header import header_text
 from fusec.exporting.names import check_name, library_name
 from fusec.exporting.weights import MAGIC, WeightsFile
 from fusec.runtime.files import as_path, replacing
-from fusec.runtime.gpu.platforms import PLATFORMS
-from fusec.runtime.plan import Launch, NativeCode, Plan
+from fusec.runtime.plan import Dispatch, GpuCode, Launch, NativeCode, Plan
+
+_Kernel = TypeVar("_Kernel", Launch, Dispatch)
 
 
 class Files(NamedTuple):
@@ -46,11 +48,20 @@ class Library:
         return [path for path in (self.header, self.weights, self.static, self.shared) if path]
 
 
-def export(plan: Plan, directory: str | os.PathLike[str], name: str | None = None) -> Library:
-    """Writes a header, the weights, a static library and, if a linker is at hand, a shared one."""
+def export(
+    plan: Plan, directory: str | os.PathLike[str], name: str | None = None
+) -> Library | gpu.Bundle:
     directory = as_path(directory, "the directory to export to")
-    check_request(plan.platform, directory, name)
-    name, code, launches = library_name(plan, name), native_code(plan), _launches(plan)
+    check_request(directory, name)
+    name = library_name(plan, name)
+    if isinstance(plan.code, GpuCode):
+        return gpu.export(plan, _launches(plan, Dispatch), directory, name)
+    return _library(plan, directory, name)
+
+
+def _library(plan: Plan, directory: Path, name: str) -> Library:
+    """Writes a header, the weights, a static library and, if a linker is at hand, a shared one."""
+    code, launches = native_code(plan), _launches(plan, Launch)
     paths = _files(directory, name)
     _spare_other_files(paths, name)
     weights = WeightsFile(plan, code)
@@ -59,10 +70,7 @@ def export(plan: Plan, directory: str | os.PathLike[str], name: str | None = Non
     linker = linking.Linker.of(code.triple)
     shared = linker.link(archive, paths.shared.name) if linker.is_expected else None
 
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FusecError(f"cannot create {directory}: {error.strerror}") from None
+    make_directory(directory)
     with replacing(paths.weights) as file:
         file.writelines(weights.parts)
     for path, content in (paths.header, header), (paths.static, archive), (paths.shared, shared):
@@ -87,27 +95,14 @@ def _files(directory: Path, name: str) -> Files:
 
 
 def _spare_other_files(paths: Files, name: str) -> None:
-    """A header or a model's external data may well have the name that an export wants."""
-    symbol = f"{name}_load_from_memory".encode()
-    marks = b"`fusec export` wrote it", MAGIC, symbol, symbol
-    for path, mark in zip(paths, marks, strict=True):
-        if not os.path.isfile(path):
-            continue
-        with suppress(OSError), path.open("rb") as file:
-            if (content := file.read(len(MAGIC) if mark == MAGIC else -1)) and mark not in content:
-                raise FusecError(
-                    f"cannot export over {path}, which no export wrote; "
-                    "choose another directory, or another name"
-                )
+    spare(paths.header, SIGNATURE.encode())
+    spare(paths.weights, MAGIC, at_start=True)
+    for path in paths.static, paths.shared:
+        spare(path, f"{name}_load_from_memory".encode())
 
 
-def check_request(target: str, directory: Path, name: str | None) -> None:
+def check_request(directory: Path, name: str | None) -> None:
     """Refuses what can be refused before compiling."""
-    if target in PLATFORMS:
-        raise FusecError(
-            f"cannot export for {target}: a library runs on the CPU, and has no GPU runtime; "
-            "compile the model for the target cpu"
-        )
     if os.path.exists(directory) and not os.path.isdir(directory):
         raise FusecError(f"cannot export to {directory}: it is not a directory")
     if name is not None:
@@ -121,13 +116,13 @@ def native_code(plan: Plan) -> NativeCode:
     return plan.code
 
 
-def _launches(plan: Plan) -> list[Launch]:
-    launches: list[Launch] = []
+def _launches(plan: Plan, kind: type[_Kernel]) -> list[_Kernel]:
+    launches: list[_Kernel] = []
     for position, step in enumerate(plan.launches):
-        if not isinstance(step, Launch):
+        if not isinstance(step, kind):
             raise FusecError(
                 f"cannot export '{plan.name}': its step '{plan.kernels[position].name}' "
-                "runs Python, and a library has none; give that operation a kernel and no `run`"
+                "runs Python, and an export has none; give that operation a kernel and no `run`"
             )
         launches.append(step)
     return launches

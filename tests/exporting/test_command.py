@@ -111,7 +111,6 @@ def test_an_onnx_model_whose_shapes_need_a_call(fusec):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ("unread.fg -o out -t opencl", 1, "cannot export for opencl"),
         ("unread.fg -o out --name 3d", 1, "must be a letter and then"),
         ("unread.fg -o m.fgx", 1, "it is not a directory"),
         ("m.fgx -o m.fgx/out", 1, "cannot create m.fgx/out"),
@@ -130,7 +129,6 @@ def test_plans_that_cannot_be_exported(tmp_path):
     plan = plans.two_by_two()
     kernels = plan.kernels[0], replace(plan.kernels[1], name="my_norm")
     for changes, message in [
-        ({"platform": "opencl"}, "cannot export for opencl"),
         (
             {"launches": (plan.launches[0], object()), "kernels": kernels},
             "step 'my_norm' runs Python",
