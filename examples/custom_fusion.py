@@ -1,8 +1,8 @@
 """Two fused operations of your own, each with an algorithm that no fusion would find.
 
-    python examples/custom_fusion.py [--target cuda|opencl] [--tune]
+    python examples/custom_fusion.py [--target cuda|hip|metal|opencl] [--tune]
 
-`Histogram` brings a kernel for each platform, and `Median` is Python. See docs/custom.md.
+`Histogram` brings kernels for several platforms, and `Median` is Python. See docs/custom.md.
 """
 
 import argparse
@@ -81,7 +81,27 @@ __device__ void run(const uchar *pixels, long long *counts, long long length, lo
 }
 """
 
-HISTOGRAM_ON_GPUS = {"opencl": HISTOGRAM_OPENCL, "cuda": HISTOGRAM_CUDA}
+HISTOGRAM_METAL = """
+void run(device const uchar *pixels, device long *counts, long length, long threads, long row,
+         threadgroup uchar *scratch) {
+  threadgroup atomic_int *bins = (threadgroup atomic_int *)scratch;
+  for (long bin = thread_index; bin < 256; bin += threads)
+    atomic_store_explicit(&bins[bin], 0, memory_order_relaxed);
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+  for (long i = thread_index; i < length; i += threads)
+    atomic_fetch_add_explicit(&bins[pixels[row * length + i]], 1, memory_order_relaxed);
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+  for (long bin = thread_index; bin < 256; bin += threads)
+    counts[row * 256 + bin] = atomic_load_explicit(&bins[bin], memory_order_relaxed);
+}
+"""
+
+HISTOGRAM_ON_GPUS = {
+    "opencl": HISTOGRAM_OPENCL,
+    "cuda": HISTOGRAM_CUDA,
+    "hip": HISTOGRAM_CUDA,
+    "metal": HISTOGRAM_METAL,
+}
 
 
 @dataclass
@@ -107,8 +127,11 @@ class Histogram(fusec.FusedOperation):
     def kernel(self, segment):
         *rows, length = segment.inputs[0].shape
         if source := HISTOGRAM_ON_GPUS.get(segment.platform):
-            return fusec.Kernel(source, prod(rows), [length], self.threads, scratch_bytes=256 * 4)
-        return fusec.Kernel(HISTOGRAM_LLVM, tasks=prod(rows), sizes=[length])
+            sizes = [length, self.threads] if segment.platform == "metal" else [length]
+            return fusec.Kernel(source, prod(rows), sizes, self.threads, scratch_bytes=256 * 4)
+        if segment.platform in ("cpu", "scalar"):
+            return fusec.Kernel(HISTOGRAM_LLVM, tasks=prod(rows), sizes=[length])
+        return None  # fusec compiles the segment itself.
 
 
 @dataclass

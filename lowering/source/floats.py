@@ -13,16 +13,31 @@ from fusec.lowering.source.values import Value, builtin, where
 
 
 def _either(native: Callable[..., Value], formula: Callable[..., Value]) -> Callable[..., Value]:
-    """The language's own where that keeps our promises."""
-    return lambda x, *rest: (native if x.program.syntax.is_strict else formula)(x, *rest)
+    """The language's own where that is strict."""
+
+    def chosen(x: Value, *rest: Value) -> Value:
+        return (native if x.program.syntax.is_strict else formula)(x, *rest)
+
+    return chosen
+
+
+def _equals_zero(x: Value) -> Value:
+    return x.eq(0)
+
+
+def _opposes_on_bits(rest: Value, divisor: Value) -> Value:
+    return ~bits.is_zero(rest) & bits.sign_bit(rest).ne(bits.sign_bit(divisor))
+
+
+def _fmod(a: Value, b: Value) -> Value:
+    return builtin("fmod", a, b) if a.program.syntax.has_maths else division.fmod(a, b)
 
 
 isnan = _either(partial(builtin, "isnan"), bits.isnan)
-_is_zero = _either(lambda x: x.eq(0), bits.is_zero)
+_is_zero = _either(_equals_zero, bits.is_zero)
 _copysign = _either(partial(builtin, "copysign"), bits.copysign)
-_fmod = _either(partial(builtin, "fmod"), division.fmod)
 _divide = _either(Value.__truediv__, division.divide)
-_opposes = _either(opposes, lambda x, y: ~_is_zero(x) & bits.sign_bit(x).ne(bits.sign_bit(y)))
+_opposes = _either(opposes, _opposes_on_bits)
 
 
 @outlined

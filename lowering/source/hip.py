@@ -17,11 +17,6 @@ _PREAMBLE = """\
 extern __shared__ __align__(16) uchar shared[];
 """
 
-_WAVEFRONT_BARRIER = (
-    '__builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront"); __builtin_amdgcn_wave_barrier(); '
-    '__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");'
-)
-
 
 class Hip(CudaLike):
     """A warp is a wavefront of 32, or one half of a wavefront of 64."""
@@ -32,7 +27,7 @@ class Hip(CudaLike):
     task = Code("first_task + blockIdx.x", Level.SUM, "+")
 
     def barrier(self, fence: str) -> str:
-        return _WAVEFRONT_BARRIER if fence == "warp" else "__syncthreads();"
+        return "__syncthreads();"
 
     def shuffle(self, value: Code, distance: int) -> Code:
         """The distance is under 32, so the other thread is in the same half."""
@@ -53,7 +48,7 @@ class Hip(CudaLike):
         return ["return __builtin_bit_cast(ushort, (_Float16)x);"]
 
     def pow_f32(self) -> Sequence[str]:
-        """Most of AMD's chips are slow in f64."""
+        """AMD's own is accurate, and most of its chips are slow in f64."""
         return PointerSyntax.pow_f32(self)
 
     def preamble(self, uses_f64: bool) -> str:

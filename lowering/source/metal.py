@@ -27,7 +27,6 @@ _TYPES: dict[Type, str] = {
 _SUFFIXES: dict[Type, str] = {DType.I64: "L", DType.U32: "u", DType.U64: "UL", DType.F32: "f"}
 _SPACES = {"global": "device", "local": "threadgroup", "private": "thread"}
 _BARRIERS = {
-    "warp": "simdgroup_barrier(mem_flags::mem_threadgroup);",
     "local": "threadgroup_barrier(mem_flags::mem_threadgroup);",
     "global": "threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);",
 }
@@ -49,6 +48,9 @@ _PREAMBLE = """\
 using namespace metal;
 
 {index_type}
+uint group_index [[threadgroup_position_in_grid]];
+uint thread_index [[thread_index_in_threadgroup]];
+
 static inline void report_failure(device atomic_int *status, int code) {{
     int found = 0;
     while (found == 0 && !atomic_compare_exchange_weak_explicit(
@@ -58,10 +60,13 @@ static inline void report_failure(device atomic_int *status, int code) {{
 
 
 class Metal(CLike):
-    """Every pointer names its address space, and numbers reach a kernel only through a buffer."""
+    """Every pointer names its address space, and numbers reach a kernel only through a buffer.
+
+    Its library lacks `erf`, `expm1` and `log1p`, and may miss our bound for `tanh` and `pow`.
+    """
 
     reserved = re.compile(CPP_WORDS + _RESERVED, re.VERBOSE)
-    functions = MappingProxyType({name: f"precise::{name}" for name in ("fmod", "sqrt")})
+    functions = MappingProxyType({"sqrt": "precise::sqrt"})
     has_maths = False
     task = Code("first_task + group_index", Level.SUM, "+")
     thread = Code("thread_index")
@@ -89,8 +94,6 @@ class Metal(CLike):
         parameters = [
             *(f"{each} [[buffer({index})]]" for index, each in enumerate(buffers)),
             f"constant ulong *numbers [[buffer({len(buffers)})]]",
-            "uint group_index [[threadgroup_position_in_grid]]",
-            "uint thread_index [[thread_index_in_threadgroup]]",
         ]
         size = f"[[max_total_threads_per_threadgroup({header.threads})]]"
         return f"{size}\nkernel void {header.symbol}{self.listed(parameters)}"

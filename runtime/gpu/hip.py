@@ -28,8 +28,8 @@ def devices() -> list[Device]:
     status, count = Library(bindings.hip).unchecked("hipGetDeviceCount")
     if status.value or not count:
         raise Unavailable(
-            f"ROCm finds no GPU ({status.name}); install AMD's driver: amdgpu-install, "
-            "and check rocminfo and HIP_VISIBLE_DEVICES"
+            f"ROCm finds no GPU ({status.name}); install AMD's driver: "
+            "amdgpu-install --usecase=dkms,hip, and check rocminfo and HIP_VISIBLE_DEVICES"
         )
     return [HipDevice(bindings, ordinal) for ordinal in range(count)]
 

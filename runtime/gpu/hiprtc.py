@@ -1,5 +1,6 @@
 """Compiles HIP C++ with hiprtc, which needs ROCm but no device."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import chdir
 from importlib import import_module
@@ -11,8 +12,8 @@ from fusec.errors import FusecError
 from fusec.runtime.gpu.device import OutOfMemory, Unavailable
 
 _GET_ROCM = (
-    "install ROCm 6 or later, and set ROCM_PATH unless it is in /opt/rocm; "
-    "or: conda install -c conda-forge hip-runtime-amd"
+    "install it: amdgpu-install --usecase=hip, or: conda install -c conda-forge hip-runtime-amd. "
+    "Unless it is in /opt/rocm, set ROCM_PATH to its folder and LD_LIBRARY_PATH to $ROCM_PATH/lib"
 )
 _LOG_LINES = 20
 
@@ -39,7 +40,8 @@ class Library:
         try:
             return getattr(self._functions, name)(*arguments)
         except RuntimeError as error:  # how the bindings say that they find no library
-            raise Unavailable(f"the hip target needs ROCm ({error}); {_GET_ROCM}") from None
+            reason = re.sub(r"""\bb['"]|['"]""", "", str(error))  # It quotes `bytes`.
+            raise Unavailable(f"the hip target needs ROCm ({reason}); {_GET_ROCM}") from None
 
 
 def bindings() -> Any:

@@ -49,10 +49,23 @@ __device__ void run(const float *x, const float *y, float *out, long long task) 
   out[task] = helper(f, x[task_of(task)], y[task]);
 }
 """
+AXPY_METAL = """
+#define task_of(n) (n)
+enum { FIRST = 0, SECOND };
+struct Factor { float a; };  // run(
+constant float factors[1] = {FACTORf};
+template <typename T> static T helper(Factor f, T x, T y) { return f.a * x + y; }
+
+void run(device const float *x, device const float *y, device float *out, long task) {
+  const Factor f = {factors[FIRST]};
+  out[task] = helper(f, x[task_of(task)], y[task]);
+}
+"""
+AXPY_ON_GPUS = {"opencl": AXPY_OPENCL, "cuda": AXPY_CUDA, "hip": AXPY_CUDA, "metal": AXPY_METAL}
 
 
 def axpy_kernel(segment, factor):
-    source = {"opencl": AXPY_OPENCL, "cuda": AXPY_CUDA}.get(segment.platform, AXPY_LLVM)
+    source = AXPY_ON_GPUS.get(segment.platform, AXPY_LLVM)
     return fusec.Kernel(source.replace("FACTOR", f"{factor:.1f}"), np.prod(segment.inputs[0].shape))
 
 

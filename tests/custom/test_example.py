@@ -16,7 +16,7 @@ from fusec.runtime.gpu.cuda import nvrtc
 EXAMPLE = str(Path(__file__).parents[2] / "examples/custom_fusion.py")
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "opencl", "cuda", "hip", "metal"])
 def test_the_example(target, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [EXAMPLE, "--target", target])
     monkeypatch.setattr("timeit.repeat", lambda *_, **__: [0])

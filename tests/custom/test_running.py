@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import fusec
-from fusec import FusecError
+from fusec import FusecError, pipeline
+from fusec.options import Options
 from fusec.runtime.cpu import pool
 from fusec.runtime.executable import plan_of
+from fusec.runtime.gpu import hiprtc
 from fusec.runtime.gpu.cuda import nvrtc
 from tests.custom.operations import (
     SOFT_CAP,
@@ -19,8 +21,9 @@ from tests.custom.operations import (
     operation,
     run_unfused,
 )
+from tests.shims import rocm
 
-on_each_device = pytest.mark.parametrize("target", ["cpu", "opencl", "cuda"])
+on_each_device = pytest.mark.parametrize("target", ["cpu", "opencl", "cuda", "hip", "metal"])
 
 CAPPED = "x: f32[n, 5], other: f32[m]", "return cos(3 * tanh(sin(x) / 3)), -other"
 
@@ -88,7 +91,7 @@ def test_a_fallback_reports_a_bad_index_and_the_next_call_works(target):
     )
 
 
-@pytest.mark.parametrize("target", ["cpu", "scalar", "opencl", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "scalar", "opencl", "cuda", "hip", "metal"])
 def test_own_kernels_with_the_same_names_inside_run_side_by_side(target, tmp_path):
     for factor in 2, 3:
         pattern = f"fn f(x, y) {{ return {factor} * x + y }}"
@@ -216,6 +219,26 @@ def test_nvrtc_builds_own_kernels_and_checks_their_types():
     assert [len(each.waiting) for each in build("f32")] == [1, 1]
     with pytest.raises(FusecError, match=r"(?s)cannot build the kernels.*custom[01]__run"):
         build("i32")
+
+
+def test_hiprtc_builds_own_kernels_and_checks_their_types():
+    def build(dtype):
+        model = fusec.parse(f"graph g(x: {dtype}[n]) {{ return 2 * x + x }}")
+        text = pipeline.compile_plan(model, Options("hip", "gfx1100")).code.text
+        return rocm.call(hiprtc.compile, text, hiprtc.options("gfx1100", wide=False))
+
+    operation("fn f(x, y) { return 2 * x + y }", kernel=lambda _, s: axpy_kernel(s, 2))
+    assert b"custom0.kd" in build("f32")
+    with pytest.raises(FusecError, match=r"(?s)cannot build the kernels.*custom0__run"):
+        build("i32")
+
+
+@pytest.mark.parametrize("platform", ["vulkan", "webgpu"])
+def test_a_shader_cannot_call_an_own_kernel(platform):
+    operation("fn f(x, y) { return 2 * x + y }", kernel=lambda _, s: axpy_kernel(s, 2))
+    model = fusec.parse("graph g(x: f32[n]) { return 2 * x + x }")
+    with pytest.raises(FusecError, match=r"'test.operation' has a kernel .* return None there"):
+        pipeline.compile_plan(model, Options(platform, "portable"))
 
 
 def test_a_class_with_no_kernel_for_a_platform_leaves_the_segment_to_the_compiler():

@@ -23,4 +23,4 @@ def gpu_or_emulator():
 
 
 def is_emulated(device):
-    return isinstance(device, EmulatedDevice)
+    return device.name.startswith("emulated ")

@@ -6,6 +6,8 @@ accesses, and takes the order of threads that is worst for a race. Arithmetic is
 
 from functools import cache
 
+from fusec.runtime.gpu.device import Unavailable
+from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.gpu.hip import HipDevice
 from fusec.runtime.gpu.metal import MetalDevice
 from tests import toolchains
@@ -26,3 +28,11 @@ def shim_device(platform, arch="gfx90a"):
         return HipDevice(hip.Bindings(arch), 0)
     framework = metal.Framework()
     return MetalDevice(framework, framework, *framework.MTLCopyAllDevices())
+
+
+@cache
+def gpu_or_shim(platform):
+    try:
+        return find_device(platform)
+    except Unavailable:
+        return shim_device(platform)

@@ -11,6 +11,3 @@ template <class T> inline T __shfl_xor(T value, int flipped) {
   __builtin_memcpy(&value, &word, sizeof value);
   return value;
 }
-
-inline void __builtin_amdgcn_fence(int, const char *) {}
-inline void __builtin_amdgcn_wave_barrier() { __shfl_xor(0, 0); }

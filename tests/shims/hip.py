@@ -16,6 +16,7 @@ from tests.shims.building import library
 
 WAVEFRONTS = {"gfx90a": 64, "gfx1100": 32}
 LOCAL_BYTES = 64 << 10
+MEMORY_BYTES = 4 << 30
 
 
 class Status(IntEnum):
@@ -45,7 +46,7 @@ def _built(code):
 class Runtime:
     def __init__(self, arch, devices):
         self.arch, self.devices, self.current = arch, devices, 0
-        self.allocations, self.modules, self._handles = {}, {}, count(1)
+        self.allocations, self.modules, self._functions, self._handles = {}, {}, {}, count(1)
 
     def hipGetDeviceCount(self):
         return OK if self.devices else Status.hipErrorNoDevice, self.devices
@@ -60,7 +61,7 @@ class Runtime:
             multiProcessorCount=2,
             maxThreadsPerBlock=1024,
             sharedMemPerBlock=LOCAL_BYTES,
-            totalGlobalMem=4 << 30,
+            totalGlobalMem=MEMORY_BYTES,
         )
 
     def hipGetDevice(self):
@@ -73,6 +74,8 @@ class Runtime:
         return (OK,)
 
     def hipMalloc(self, size):
+        if size > MEMORY_BYTES:
+            return Status.hipErrorOutOfMemory, None
         memory = Memory(size)
         self.allocations[memory.address] = memory
         return OK, memory.address
@@ -103,13 +106,15 @@ class Runtime:
 
     def hipModuleGetFunction(self, module, kname):
         try:
-            return OK, (module, Kernel(self.modules[module], kname.decode()))
+            kernel = Kernel(self.modules[module], kname.decode())
         except FusecError:
             return Status.hipErrorNotFound, None
+        self._functions[handle := next(self._handles)] = module, kernel
+        return OK, handle
 
     def hipModuleLaunchKernel(self, f, *arguments):
         *grid, threads, rows, layers, local_bytes, stream, kernel_params, extra = arguments
-        (module, kernel), groups = f, grid[0]
+        (module, kernel), groups = self._functions[f], grid[0]
         assert (*grid[1:], rows, layers, stream, kernel_params) == (1, 1, 1, 1, None, None)
         if module not in self.modules or groups * threads >= 1 << 32 or local_bytes > LOCAL_BYTES:
             return (Status.hipErrorInvalidValue,)

@@ -19,6 +19,7 @@
 #define write_only write_only_name
 #define vec_step vec_step_name
 #define addrspace_cast addrspace_cast_name
+#define atomic_int metal_atomic_int
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define MSL_VECTOR(T, lanes, ...) typedef T T##lanes __attribute__((ext_vector_type(lanes)));
 
@@ -67,24 +68,20 @@ namespace metal {
 #define MSL_XYZ(T) (T x, T y, T z)
 #define MSL_UNARY(name) MSL_MATHS(name, MSL_X, x)
 #define MSL_BINARY(name) MSL_MATHS(name, MSL_XY, x, y)
-MSL_UNARY(fabs) MSL_UNARY(floor) MSL_UNARY(ceil) MSL_UNARY(rint) MSL_UNARY(trunc) MSL_UNARY(sqrt)
-MSL_UNARY(exp) MSL_UNARY(log) MSL_UNARY(sin) MSL_UNARY(cos) MSL_UNARY(tanh)
-MSL_BINARY(fmin) MSL_BINARY(fmax) MSL_BINARY(fmod) MSL_BINARY(pow) MSL_BINARY(copysign)
+MSL_UNARY(fabs) MSL_UNARY(floor) MSL_UNARY(ceil) MSL_UNARY(rint) MSL_BINARY(copysign)
+namespace precise { MSL_UNARY(sqrt) }
 MSL_MATHS(fma, MSL_XYZ, x, y, z)
 inline bool isnan(float x) MSL_BODY(return x != x)
-inline float min(float x, float y) MSL_BODY(return fmin(x, y))
-inline float max(float x, float y) MSL_BODY(return fmax(x, y))
 
 #define MSL_ORDER(T)                                     \
   inline T min(T x, T y) MSL_BODY(return y < x ? y : x)  \
   inline T max(T x, T y) MSL_BODY(return x < y ? y : x)
-MSL_ORDER(char) MSL_ORDER(short) MSL_ORDER(int) MSL_ORDER(long)
+MSL_ORDER(char) MSL_ORDER(short) MSL_ORDER(int) MSL_ORDER(long) MSL_ORDER(float)
 MSL_ORDER(uchar) MSL_ORDER(ushort) MSL_ORDER(uint) MSL_ORDER(ulong)
 
 enum class mem_flags { mem_none, mem_device, mem_threadgroup };
 constexpr mem_flags operator|(mem_flags a, mem_flags b) { return mem_flags(int(a) | int(b)); }
 inline void threadgroup_barrier(mem_flags) MSL_BODY(emu::sync_block(0))
-inline void simdgroup_barrier(mem_flags) MSL_BODY(emu::sync_warp(~0u))
 
 // No other thread runs in between.
 struct atomic_int { int value; };

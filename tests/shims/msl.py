@@ -17,13 +17,12 @@ _KERNEL = re.compile(
     r"\[\[max_total_threads_per_threadgroup\((\d+)\)\]\]\s*kernel void (\w+)\((.*?)\) \{(.*?)^\}",
     re.DOTALL | re.MULTILINE,
 )
-_ATTRIBUTE = re.compile(r"\[\[(\w+)(?:\((\d+)\))?\]\]")
+_SLOT = re.compile(r"\[\[buffer\((\d+)\)\]\]")
 _ARRAY = re.compile(r"alignas\((\d+)\) threadgroup (\w+) (\w+)\[(\d+)\];")
-_GLOBAL_INPUT = re.compile(r"^((?:const )?uint) (\w+) \[\[(\w+)\]\];", re.MULTILINE)
+_GLOBAL_INPUT = re.compile(r"^uint (\w+) \[\[(\w+)\]\];", re.MULTILINE)
 _INPUTS = {
     "thread_index_in_threadgroup": "emu::thread_index.x",
     "threadgroup_position_in_grid": "emu::block_index.x",
-    "threads_per_threadgroup": "emu::block_size.x",
 }
 _BYTES = {"char": 1, "short": 2, "int": 4, "float": 4, "long": 8}
 
@@ -45,7 +44,7 @@ def interfaces(text):
     return {
         symbol: Interface(
             int(threads),
-            {int(slot) for name, slot in _ATTRIBUTE.findall(parameters) if name == "buffer"},
+            {*map(int, _SLOT.findall(parameters))},
             _place_arrays(body)[1],
         )
         for threads, symbol, parameters, body in _KERNEL.findall(text)
@@ -105,14 +104,11 @@ def _as_cpp(text):
 
     def translate(match):
         threads, symbol, parameters, body = match.groups()
-        arguments = (
-            f"slot{slot}" if name == "buffer" else _INPUTS[name]
-            for name, slot in _ATTRIBUTE.findall(parameters)
-        )
+        arguments = (f"slot{slot}" for slot in _SLOT.findall(parameters))
         slots = ", ".join(f"emu::Binding slot{slot}" for slot in range(SLOTS))
         callers.append(f"void emu_{symbol}({slots}) {{ {symbol}({', '.join(arguments)}); }}\n")
         callers.append(entry(symbol, f"emu_{symbol}", threads))
-        return f"\nvoid {symbol}({_ATTRIBUTE.sub('', parameters)}) {{{_place_arrays(body)[0]}}}"
+        return f"\nvoid {symbol}({_SLOT.sub('', parameters)}) {{{_place_arrays(body)[0]}}}"
 
-    text = _GLOBAL_INPUT.sub(lambda x: f"{x[1]} &{x[2]} = {_INPUTS[x[3]]};", text)
+    text = _GLOBAL_INPUT.sub(lambda x: f"static uint &{x[1]} = {_INPUTS[x[2]]};", text)
     return _KERNEL.sub(translate, text) + "".join(callers)

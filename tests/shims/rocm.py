@@ -5,6 +5,7 @@ folder is named by FUSEC_TEST_ROCM, which nothing else reads.
 """
 
 import os
+import re
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
@@ -26,8 +27,9 @@ def environment():
 
 @cache
 def _worker():
+    """It sees no GPU, even where there is one."""
     worker = ProcessPoolExecutor(1, get_context("spawn"))
-    with patch.dict(os.environ, environment()):
+    with patch.dict(os.environ, environment(), HIP_VISIBLE_DEVICES="-1"):
         worker.submit(int)  # starts the process
     return worker
 
@@ -39,6 +41,21 @@ def call(function, *arguments):
         toolchains.missing(f"{error}; for tests, set FUSEC_TEST_ROCM to its folder")
 
 
-def check_with_hiprtc(text, wide=False):
-    for chip in CHIPS:
-        assert call(hiprtc.compile, text, hiprtc.options(chip, wide)).startswith(b"\x7fELF")
+def check_with_hiprtc(texts, chip, wide=False):
+    """As one program, since hiprtc's own headers take longer than most texts."""
+    spaces = (f"namespace text{n} {{\n{text}}}\n" for n, text in enumerate(texts))
+    joined = "".join(spaces).replace('extern "C" ', "")
+    code = call(hiprtc.compile, joined, hiprtc.options(chip, wide))
+    descriptors = set(re.findall(rb"_ZN\d+text\w+\.kd", code))
+    assert len(descriptors) == joined.count("__global__")
+
+
+def replay(calls):
+    """How many results each function gives. Without a GPU, none follows the made-up addresses."""
+    library = hiprtc.Library(hiprtc.bindings().hip)
+    assert not library.unchecked("hipGetDeviceCount")[1]
+    return {name: len(library.unchecked(name, *arguments)) for name, arguments in calls.items()}
+
+
+def device_properties():
+    return set(dir(hiprtc.bindings().hip.hipDeviceProp_t))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fusec.dtypes import DType
+from fusec.lowering.source import syntax_for
 from tests.llvm.harness import APPROXIMATE
 from tests.llvm.samples import assert_same
 from tests.llvm.test_maths import inputs_for, precise, ulp_errors
@@ -27,8 +28,8 @@ def test_nvrtc_has_every_function(dtype):
 @pytest.fixture(scope="module", params=[DType.F32, DType.F64])
 def results(request, platform):
     dtype = request.param
-    if is_emulated(device_for(platform)):
-        pytest.skip("the emulator has the host's maths functions, not NVIDIA's")
+    if syntax_for(platform).has_maths and is_emulated(device_for(platform)):
+        pytest.skip("the emulator has the host's maths functions, not the driver's")
     return evaluate(platform, dtype)
 
 
