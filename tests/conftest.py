@@ -1,4 +1,4 @@
-"""Keeps caches out of the user's own cache folder, and gives the target `cuda` a device."""
+"""Keeps caches out of the user's own cache folder, and gives GPU targets a device."""
 
 import os
 import tempfile
@@ -25,11 +25,13 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def cuda_has_a_device(request):
-    """Without a GPU, a test whose parameter `target` is `cuda` finds the emulator."""
-    if hasattr(request.node, "callspec") and request.node.callspec.params.get("target") == "cuda":
+def target_has_a_device(request):
+    """Without a GPU, a test whose parameter `target` is one of these finds the emulator."""
+    target = hasattr(request.node, "callspec") and request.node.callspec.params.get("target")
+    if target in ("cuda", "hip", "metal"):
         from fusec.runtime.gpu import discovery
         from tests.runtime.nvidia import gpu_or_emulator, is_emulated
+        from tests.shims import gpu_or_shim
 
-        if is_emulated(device := gpu_or_emulator()):
-            request.getfixturevalue("monkeypatch").setitem(discovery._found, "cuda", [device])
+        if is_emulated(device := gpu_or_emulator() if target == "cuda" else gpu_or_shim(target)):
+            request.getfixturevalue("monkeypatch").setitem(discovery._found, target, [device])

@@ -96,7 +96,7 @@ class Syntax(ABC):
     functions: ClassVar[Mapping[str, str]]
     """The built-in functions whose names are not those of C's <math.h>, or `min` and `max`."""
     has_maths: ClassVar[bool] = True
-    """Whether it has all transcendental functions, and they keep our promises."""
+    """Whether it has `fmod` and all transcendental functions, and they keep our promises."""
     is_strict: ClassVar[bool] = True
     """Whether its arithmetic is IEEE's, and its compiler respects NaN, infinity and order."""
     task: ClassVar[Code]

@@ -18,6 +18,7 @@ from fusec.runtime.gpu.cuda import nvrtc
 from fusec.runtime.gpu.device import Grid, Unavailable
 from fusec.runtime.gpu.discovery import find_device
 from tests.runtime.nvidia import gpu_or_emulator
+from tests.shims import gpu_or_shim
 
 INDEX = "index"
 
@@ -152,6 +153,8 @@ def printed(*kernels, platform="opencl"):
 
 
 def device_for(platform):
+    if platform in ("hip", "metal"):
+        return gpu_or_shim(platform)
     try:
         return gpu_or_emulator() if platform == "cuda" else find_device(platform)
     except Unavailable as error:
