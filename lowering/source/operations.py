@@ -82,6 +82,9 @@ _GUARDED_ARITHMETIC: dict[str, Row] = {
     "add": arithmetic.add,
     "sub": arithmetic.sub,
     "mul": arithmetic.mul,
+    "floor": arithmetic.to_whole("floor"),
+    "ceil": arithmetic.to_whole("ceil"),
+    "round": arithmetic.to_whole("rint"),
     **_opaque(neg=bits.negate, sign=order.sign, div=division.divide, sqrt=division.sqrt),
     **_opaque(floordiv=floats.floordiv, mod=floats.mod),
 }

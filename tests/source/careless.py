@@ -10,12 +10,12 @@ from types import MappingProxyType
 
 import pytest
 
+from fusec.backends import gpu
 from fusec.dtypes import DType
 from fusec.lowering.source import OpenCL
 from fusec.lowering.source.code import Code, call, infix
 from fusec.lowering.source.values import Value
 from fusec.runtime.gpu import opencl
-from tests.source import harness
 
 WORDS = {DType.F32: DType.U32, DType.F64: DType.U64}
 
@@ -53,7 +53,7 @@ class Careless(OpenCL):
 
 @contextmanager
 def careless_opencl():
-    """Within it, the harness prints and builds "opencl" so."""
+    """Within it, the target `opencl` prints and builds so."""
     divide, options = Value.__truediv__, opencl.build_options
 
     def rough_divide(a, b):
@@ -61,7 +61,7 @@ def careless_opencl():
         return quotient.derive(call("off", quotient.code)) if a.type.is_float else quotient
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(harness, "syntax_for", lambda _: Careless())
+        patch.setattr(gpu, "syntax_for", lambda _: Careless())
         patch.setattr(Value, "__truediv__", rough_divide)
         patch.setattr(opencl, "build_options", lambda *x: f"{options(*x)} -cl-denorms-are-zero")
         yield

@@ -1,5 +1,7 @@
 """The transcendental functions stay within 4 ULP, and get the special cases exactly."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -25,24 +27,28 @@ def test_nvrtc_has_every_function(dtype):
     check_with_nvrtc(printed(every_function(dtype), platform="cuda").text)
 
 
-@pytest.fixture(scope="module", params=[DType.F32, DType.F64])
-def results(request, platform):
-    dtype = request.param
+@pytest.fixture(
+    scope="module",
+    params=[*product(("opencl", "cuda", "hip"), (DType.F32, DType.F64)), ("metal", DType.F32)],
+    ids="-".join,
+)
+def results(request):
+    """The inputs and the output of each function. Shaders have test_shader_maths.py."""
+    platform, dtype = request.param
     if syntax_for(platform).has_maths and is_emulated(device_for(platform)):
         pytest.skip("the emulator has the host's maths functions, not the driver's")
-    return evaluate(platform, dtype)
-
-
-def evaluate(platform, dtype):
-    """The inputs and the output of each function."""
-    if dtype is DType.F64 and np.finfo(np.longdouble).nmant <= 52:
-        pytest.skip("long double is no more precise than f64 here")
+    require_reference(dtype)
     with np.errstate(all="ignore"):
         (x,), (base, exponent) = inputs_for("exp", dtype), inputs_for("pow", dtype)
     base, exponent = np.resize(base, len(x)), np.resize(exponent, len(x))
     *outputs, power = Program(platform, [every_function(dtype)]).map(x, base, exponent)
     unary = {name: ([x], output) for name, output in zip(UNARY, outputs, strict=True)}
     return {**unary, "pow": ([base, exponent], power)}
+
+
+def require_reference(dtype):
+    if dtype is DType.F64 and np.finfo(np.longdouble).nmant <= 52:
+        pytest.skip("long double is no more precise than f64 here")
 
 
 @pytest.mark.parametrize("name", APPROXIMATE)

@@ -1,4 +1,4 @@
-"""The formulas for shader languages, on their own drivers and on a careless OpenCL."""
+"""Floats in shaders, from a model to its result: on their own drivers and on a careless OpenCL."""
 
 import re
 from contextlib import nullcontext
@@ -6,39 +6,51 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
+import fusec
+from fusec import pipeline
 from fusec.dialects import scalar
-from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dtypes import DType
+from tests.e2e.case import EXACT
+from tests.e2e.dawn import complaints_about
+from tests.e2e.shaders import device_of
 from tests.llvm.harness import APPROXIMATE
 from tests.llvm.samples import assert_same, operands, random_bits
 from tests.llvm.test_casts import sources
+from tests.llvm.test_maths import inputs_for
 from tests.source.careless import careless_opencl
-from tests.source.harness import Program, elementwise, printed
-from tests.source.test_maths import assert_accurate, evaluate, every_function
+from tests.source.test_maths import assert_accurate, require_reference
 
 F32, F64 = DType.F32, DType.F64
 COUNT = 20_000
-ON_BITS = ["div", "sqrt", "neg", "abs", "sign", "isnan", "maximum", "minimum"]
-ON_BITS += ["eq", "ne", "lt", "le", "gt", "ge"]
+SYMBOLS = {"div": "/", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+ON_BITS = {
+    "neg": "-x",
+    **{name: f"x {symbol} y" for name, symbol in SYMBOLS.items()},
+    **{name: f"{name}(x)" for name in ("sqrt", "abs", "sign", "isnan")},
+    **{name: f"{name}(x, y)" for name in ("maximum", "minimum")},
+}
 
 
 @pytest.fixture(
-    scope="module",
     params=[("opencl", F32), ("opencl", F64), ("vulkan", F32), ("vulkan", F64), ("webgpu", F32)],
     ids="-".join,
 )
 def shader(request):
-    with careless_opencl() if request.param[0] == "opencl" else nullcontext():
+    target, dtype = request.param
+    if not device_of(target).limits.has_f64 and dtype is F64:
+        pytest.skip("the device has no f64")
+    with careless_opencl() if target == "opencl" else nullcontext():
         yield request.param
 
 
-def run(platform, formulas, *inputs):
-    kernel = elementwise([DType.of(each.dtype) for each in inputs], formulas)
-    return Program(platform, [kernel]).map(*inputs)
+def model(formulas, **dtypes):
+    parameters = ", ".join(f"{name}: {dtype}[n]" for name, dtype in dtypes.items())
+    return fusec.parse(f"graph g({parameters}) {{ return {', '.join(formulas)} }}")
 
 
-def row(name):
-    return lambda k, *inputs: k.apply(name, *inputs[: SCALAR_OPS[name].arity])
+def run(target, formulas, **inputs):
+    dtypes = {name: DType.of(each.dtype) for name, each in inputs.items()}
+    return fusec.compile(model(formulas, **dtypes), target).run(inputs).values()
 
 
 @np.errstate(all="ignore")
@@ -65,10 +77,10 @@ def hard_pairs(dtype):
 
 
 def test_rows_on_bits_are_exact_with_subnormal_numbers_too(shader):
-    platform, dtype = shader
-    inputs = hard_pairs(dtype)
-    for name, actual in zip(ON_BITS, run(platform, map(row, ON_BITS), *inputs), strict=True):
-        expected = scalar.apply(name, *inputs[: SCALAR_OPS[name].arity])
+    target, dtype = shader
+    x, y = hard_pairs(dtype)
+    for name, actual in zip(ON_BITS, run(target, ON_BITS.values(), x=x, y=y), strict=True):
+        expected = scalar.apply(name, *(x, y)[: scalar.SCALAR_OPS[name].arity])
         if name in ("maximum", "minimum"):  # Either zero will do.
             np.testing.assert_array_equal(actual, expected, name)
         else:
@@ -77,69 +89,90 @@ def test_rows_on_bits_are_exact_with_subnormal_numbers_too(shader):
 
 @np.errstate(all="ignore")
 def test_remainders_are_exact(shader):
-    platform, dtype = shader
-    a, b = hard_pairs(dtype)
-    rest, whole = run(platform, [row("mod"), row("floordiv")], a, b)
+    target, dtype = shader
+    x, y = hard_pairs(dtype)
+    rest, whole = run(target, ["x % y", "x // y"], x=x, y=y)
     # Only the remainder of numbers with one sign takes no addition, which may flush.
-    alike = np.signbit(a) == np.signbit(b)
-    assert_same(rest[alike], np.mod(a, b)[alike])
+    alike = np.signbit(x) == np.signbit(y)
+    assert_same(rest[alike], np.mod(x, y)[alike])
     info = np.finfo(dtype.numpy)
-    large = ~((a != 0) & (np.minimum(abs(a), abs(b)) < info.smallest_normal / info.eps))
-    assert_same(rest[large], np.mod(a, b)[large])
-    assert_same(whole[large], np.floor_divide(a, b)[large])
+    large = ~((x != 0) & (np.minimum(abs(x), abs(y)) < info.smallest_normal / info.eps))
+    assert_same(rest[large], np.mod(x, y)[large])
+    assert_same(whole[large], np.floor_divide(x, y)[large])
+
+
+TEMPTING = [
+    *(f"x {symbol} x" for symbol in ("-", "/", "!=", ">=")),
+    *(f"x {symbol} 0" for symbol in "+*/"),
+    *(f"x {symbol} -inf" for symbol in ("+", "*", "==", ">")),
+    *("x / -4", "x / 3", "0 - x", "x + -x", "x + y - y", "x * y - x * y", "x * y + x"),
+    *("~(x < y)", "where(x < y, x, y)", "where(x < y, -0.0, nan)", "relu(x)", "clip(x, 0, 1)"),
+    # A product with a value that the compiler can tell may be zero.
+    *("where(x < 1, 0, x) * y", "cast(x < 1, x.dtype) * y", "sign(x) * y", "x / inf * y"),
+    "cast(where(x < 1, 0, cast(x, bf16)), x.dtype) * y",
+    "sign(exp(where(x < y, x, -inf) - maximum(x, y)))",
+    *("floor(x)", "ceil(x)", "round(x)", "cast(x, i32)", "cast(x, u8)"),
+]
+"""What fast maths would fold, fuse, or turn into another instruction."""
 
 
 def test_nothing_is_folded_as_if_it_were_finite(shader):
-    platform, dtype = shader
-
-    class NumPy:
-        apply = staticmethod(scalar.apply)
-        constant = staticmethod(lambda number, _: dtype.numpy.type(number))
-
-    def with_constant(name, number):
-        return lambda k, x, _: k.apply(name, x, k.constant(number, dtype))
-
-    def masked_weight(k, x, y):
-        score = k.apply("where", k.apply("lt", x, y), x, k.constant(-np.inf, dtype))
-        weight = k.apply("exp", k.apply("sub", score, k.apply("maximum", score, y)))
-        return k.apply("sign", weight)
-
-    formulas = [
-        *(lambda k, x, _, name=name: k.apply(name, x, x) for name in ("sub", "div", "ne", "ge")),
-        *(with_constant(name, 0.0) for name in ("add", "mul", "div")),
-        *(with_constant(name, -np.inf) for name in ("add", "mul", "eq", "gt")),
-        *(with_constant("div", number) for number in (-4.0, 3.0)),
-        lambda k, x, y: k.apply("sub", k.apply("add", x, y), y),
-        lambda k, x, y: k.apply("sub", *[k.apply("rounded", k.apply("mul", x, y))] * 2),
-        lambda k, x, y: k.apply("not", k.apply("lt", x, y)),
-        lambda k, x, y: k.apply("where", k.apply("lt", x, y), x, y),
-        masked_weight,
-    ]
-    sizes = np.array([0, 0.1, 1, 3.7, 1e20, np.inf, np.nan], dtype.numpy)
+    target, dtype = shader
+    sizes = np.array([0, 0.1, 0.5, 1, 2.5, 3.7, 1e20, np.inf, np.nan], dtype.numpy)
     x, y = (each.ravel() for each in np.meshgrid(*[np.concatenate([sizes, -sizes])] * 2))
-    for number, actual in enumerate(run(platform, formulas, x, y)):
-        assert_same(actual, formulas[number](NumPy, x, y), f"formula {number}")
+    results = run(target, TEMPTING, x=x, y=y), run("scalar", TEMPTING, x=x, y=y)
+    for formula, actual, expected in zip(TEMPTING, *results, strict=True):
+        if formula.startswith(("relu", "clip")):  # Either zero will do.
+            np.testing.assert_array_equal(actual, expected, formula)
+        else:
+            assert_same(actual, expected, formula)
+
+
+def test_masks_and_nan_pass_through_reductions_and_products(shader):
+    """Rows are plain, partly masked, wholly masked, or hold one NaN or infinity."""
+    target, dtype = shader
+    x = np.zeros((6, 256), dtype.numpy)
+    x[1, 128:], x[2], x[3, 77], x[4, 200], x[5, 3] = -np.inf, -np.inf, np.nan, np.inf, -np.nan
+    body = "softmax(x), max(x, 1), min(x, 1), sum(x, 1), softmax(x) @ x.T"
+    source = fusec.parse(f"graph g(x: {dtype}[6, 256]) {{ return {body} }}")
+    actual, expected = (fusec.compile(source, each).run({"x": x}) for each in (target, "scalar"))
+    for name in expected:
+        EXACT.check(name, actual[name], expected[name])
 
 
 def test_casts_between_floats_keep_subnormal_numbers(shader):
-    platform, dtype = shader
+    target, dtype = shader
     halves = [DType.F16, DType.BF16]
     for source in (*halves, dtype):
-        values, targets = sources(source), [*halves, F32, dtype, DType.BOOL]
-        formulas = [lambda k, x, target=target: k.cast(x, target) for target in targets]
-        for target, actual in zip(targets, run(platform, formulas, values), strict=True):
-            assert_same(actual, scalar.cast(values, target), f"{source} to {target}")
+        values, others = sources(source), sorted({*halves, F32, dtype, DType.BOOL} - {source})
+        results = run(target, [f"cast(x, {other})" for other in others], x=values)
+        for other, actual in zip(others, results, strict=True):
+            assert_same(actual, scalar.cast(values, other), f"{source} to {other}")
 
 
-@pytest.mark.parametrize("dtype", [F32, F64])
-def test_transcendentals_are_accurate_on_a_careless_driver(dtype):
-    with careless_opencl():
-        results = evaluate("opencl", dtype)
-    for name in APPROXIMATE:
-        assert_accurate(name, *results[name])
+@np.errstate(all="ignore")
+def test_transcendentals_are_accurate(shader):
+    target, dtype = shader
+    require_reference(dtype)
+    (x,), (base, exponent) = inputs_for("exp", dtype), inputs_for("pow", dtype)
+    unary = [name for name in APPROXIMATE if name != "pow"]
+    for name, actual in zip(unary, run(target, [f"{f}(x)" for f in unary], x=x), strict=True):
+        assert_accurate(name, [x], actual)
+    assert_accurate("pow", [base, exponent], *run(target, ["x ** y"], x=base, y=exponent))
 
 
-def test_f32_needs_no_wide_type_and_no_inexact_function():
-    rows = elementwise([F32, F32], map(row, [*ON_BITS, "mod", "floordiv"]), "map_1")
-    text = printed(every_function(F32), rows, platform="vulkan").text
-    assert not re.search(r"double|int64|\b(exp2?|log2?|pow|sin|cos|tanh|mod|isnan)\(", text)
+def text_of_everything(target):
+    formulas = [*ON_BITS.values(), *TEMPTING, "x % y", "x // y", "x ** y", "cast(x, f16)"]
+    formulas += [f"{name}(x)" for name in APPROXIMATE if name != "pow"]
+    options = pipeline.Options(target, "portable")
+    return pipeline.compile_plan(model(formulas, x=F32, y=F32), options).code.text
+
+
+@pytest.mark.parametrize("target", ["vulkan", "webgpu"])
+def test_f32_needs_no_wide_type_and_no_inexact_function(target):
+    inexact = r"\b(exp2?|log2?|pow|sin|cos|tanh|mod|isnan)\("
+    assert not re.search(f"double|int64|{inexact}", text_of_everything(target))
+
+
+def test_dawn_accepts_every_function():
+    assert not complaints_about(text_of_everything("webgpu"))

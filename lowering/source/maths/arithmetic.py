@@ -1,9 +1,10 @@
 """Sums and products that round where they stand, and polynomials."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from fusec.dtypes import DType
-from fusec.lowering.source.functions import Body, outlined
+from fusec.lowering.source.functions import Body, call_function, outlined
+from fusec.lowering.source.maths.bits import copysign
 from fusec.lowering.source.values import Operand, Value, builtin
 
 
@@ -39,6 +40,15 @@ def sub(_: Body, a: Value, b: Value) -> Value:
 @outlined
 def mul(_: Body, a: Value, b: Value) -> Value:
     return opaque(a * b)
+
+
+def to_whole(function: str) -> Callable[[Value], Value]:
+    """A built-in function that rounds. Drivers may lose the sign of a result that is zero."""
+
+    def formula(_: Body, x: Value) -> Value:
+        return opaque(copysign(builtin(function, x), x))
+
+    return lambda x: call_function(f"{function}_{x.type}", formula, x)
 
 
 def polynomial(
