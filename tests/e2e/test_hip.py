@@ -21,6 +21,7 @@ from tests.runtime.nvidia import gpu_or_emulator, is_emulated
 from tests.shims import gpu_or_shim, rocm, shim_device
 from tests.shims.hip_on_cuda import HipOnCuda
 from tests.source.harness import check_with_nvrtc, printed
+from tests.source.test_kernels import hostile_names
 from tests.source.test_maths import every_function
 
 BY_NAME = {case.name: case for case in CASES}
@@ -95,6 +96,11 @@ def test_hiprtc_has_every_function_and_f32_needs_no_f64():
     )
     assert not re.search(r"v_\w+_f64", rocm.call(hiprtc.assembly, single, "gfx1100"))
     assert re.search(r"v_\w+_f64", rocm.call(hiprtc.assembly, double, "gfx1100"))
+
+
+def test_hiprtc_takes_any_name():
+    text = printed(hostile_names(), platform="hip").text
+    assert b"names_0.kd" in rocm.call(hiprtc.compile, text, hiprtc.options("gfx90a", wide=False))
 
 
 def test_the_source_is_nearly_cuda():

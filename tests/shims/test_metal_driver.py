@@ -64,6 +64,16 @@ def test_more_tensors_than_a_kernel_has_slots(framework):
     assert executable(*np.ones((40, 3), np.float32)).tolist() == [40] * 3
 
 
+@pytest.mark.parametrize("role", ["input", "dimension"])
+def test_metals_own_words_are_names_like_any_other(framework, role):
+    words = ["device", "constant", "thread", "threadgroup", "kernel", "half", "metal", "precise"]
+    words += ["numbers", "first_task", "thread_index", "group_index", "as_type", "mem_flags"]
+    pairs = [(x, "n") if role == "input" else (f"x{n}", x) for n, x in enumerate(words)]
+    signature = ", ".join(f"{name}: f32[{size}]" for name, size in pairs)
+    executable = compiled(signature, " + ".join(f"sqrt({name}[-1])" for name, _ in pairs))
+    assert executable(*np.full((len(words), 2), 4, np.float32)) == 2 * len(words)
+
+
 def test_f64_is_refused_by_its_operation(framework):
     with pytest.raises(FusecError, match=r"cast at <string>:1:38: .* f64"):
         compiled("x: f32[4]", "cast(exp(cast(x, f64)), f32)")

@@ -19,6 +19,7 @@ HOSTILE = [
     *("image2d_t", "cl_khr_fp64", "CLK_sRGB", "linux", "vec_step", "step", "dot", "printf", "i"),
     *("shared", "class", "threadIdx", "blockIdx", "norm", "y1", "j0", "uint", "ushort", "this"),
     *("atomicCAS", "TensorMap", "ptx_follow_earlier_kernels", "assert", "and", "NULL", "warpSize"),
+    *("first_task", "hipThreadIdx_x", "launch_bounds_impl0"),
 ]
 
 

@@ -151,7 +151,7 @@ def test_the_comment_lists_the_fused_operations(platform):
     result = emit(ModuleOp([Kernel("map_0", F32).finish(), model]), syntax_for(platform))
     if platform == "cuda":
         check_with_nvrtc(result.text)
-    opening = 'extern "C"' if platform == "cuda" else "__kernel"
+    opening = "__kernel" if platform == "opencl" else 'extern "C"'
     assert result.kernel_text["map_0"].partition(opening)[0].splitlines() == [
         "// map, shared by 2 launches",
         "//   model.fg:3: add, relu",
