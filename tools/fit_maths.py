@@ -130,6 +130,8 @@ def minimax(basis, target):
         root = np.sqrt(weights)
         solution = np.linalg.lstsq(q * root[:, None], target * root)[0]
         weights *= np.abs(q @ solution - target)
+        if not weights.any():  # The fit is exact at every point that still had a weight.
+            break
         weights /= weights.sum()
     return np.linalg.solve(r, solution)
 
