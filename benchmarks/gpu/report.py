@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from benchmarks.gpu.records import Entrant, Machine, Result, Score, Settings
@@ -20,13 +20,16 @@ WIDTHS = {
     "PyTorch": 16,
     "Peer": 12,
     "Ratio": 5,
-    "Goal": 11,
+    "Goal": 27,
     "fusec's rate": 13,
     "Of peak": 7,
     "Error": 7,
     "Kernels": 7,
     "Compile": 7,
 }
+
+BESIDE_OPENCL = "vulkan", "webgpu"
+"""Their goals are shares of our own OpenCL's speed, in the same run."""
 
 NOTE = """\
 Times are medians of {effort.rounds} alternating rounds, with half their interquartile range. The
@@ -60,7 +63,6 @@ def row_line(row: Row, result: Result | None, machine: Machine, entrant: Entrant
     if result is None or (score := result.ours.get(entrant)) is None:
         return table_line([row.name, row.shape, entrant.name, "failed", *[""] * (len(WIDTHS) - 4)])
     rate, peak = rate_and_peak(row, score, machine)
-    ratio, goal = result.ratio(score), row.goals.get(entrant.target)
     is_arithmetic = isinstance(row.cost, Flops)
     return table_line(
         [
@@ -70,8 +72,8 @@ def row_line(row: Row, result: Result | None, machine: Machine, entrant: Entrant
             format_time(score.timing),
             format_time(result.peers[result.fastest_peer]),
             result.fastest_peer + "".join(f"; {name} failed" for name in result.failed),
-            f"{ratio:.2f}",
-            "" if goal is None else f"{goal:.2f} {'met' if ratio >= goal else 'missed'}",
+            f"{result.ratio(score):.2f}",
+            verdict(row, result, entrant),
             f"{rate / 1e12:.1f} TFLOP/s" if is_arithmetic else f"{rate / 1e9:.0f} GB/s",
             f"{rate / peak:.0%}",
             f"{score.error:.1e}",
@@ -79,6 +81,18 @@ def row_line(row: Row, result: Result | None, machine: Machine, entrant: Entrant
             f"{score.compile_seconds:.1f} s",
         ]
     )
+
+
+def verdict(row: Row, result: Result, entrant: Entrant) -> str:
+    if (goal := row.goals.get(entrant.target)) is None:
+        return ""
+    ratio, beside = result.ratio(result.ours[entrant]), ""
+    if entrant.target in BESIDE_OPENCL:
+        if (opencl := result.ours.get(replace(entrant, target="opencl"))) is None:
+            return ""
+        ratio /= result.ratio(opencl)
+        beside = f": {ratio:.2f} of opencl"
+    return f"{goal:.2f} {'met' if ratio >= goal else 'missed'}{beside}"
 
 
 def as_json(results: Mapping[str, Result | None], machine: Machine, settings: Settings) -> str:

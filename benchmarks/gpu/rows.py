@@ -12,6 +12,8 @@ from benchmarks.row import Flops
 
 # The rows that memory limits are several times larger than a GPU's last cache.
 MATRIX = (16384, 4096)
+BINDABLE = (8192, 4096)
+"""128 MiB, which is all that WebGPU binds."""
 FEATURE_MAPS = (64, 56, 56, 144)
 MEMORY_GOALS = {"opencl": 0.9, "cuda": 0.97}
 TENSOR_CORE_GOALS = {"opencl": 0.45, "cuda": 0.95}
@@ -44,50 +46,57 @@ def conv_gradient(dy: Any, x: Any, filters: Any, position: int) -> Any:
     )[position]
 
 
+def memory_rows(matrix: tuple[int, int], suffix: str, goals: dict[str, float]) -> list[Row]:
+    return [
+        Row(
+            name=f"gelu{suffix}",
+            cost=passes_over(matrix, 3),
+            input_data={"x": Normal(matrix), "residual": Normal(matrix)},
+            weight_data={"bias": Normal(matrix[1:])},
+            fg='gelu(x + weight("bias")) + residual',
+            torch=lambda f, x, residual, w: f.gelu(x + w["bias"]) + residual,
+            goals=goals,
+        ),
+        Row(
+            name=f"layer_norm{suffix}",
+            cost=passes_over(matrix, 2),
+            input_data={"x": Normal(matrix, mean=0.5, deviation=2)},
+            weight_data={"scale": Normal(matrix[1:]), "bias": Normal(matrix[1:])},
+            fg='layer_norm(x, weight("scale"), weight("bias"), eps=1e-5)',
+            torch=lambda f, x, w: f.layer_norm(x, x.shape[1:], w["scale"], w["bias"], eps=1e-5),
+            goals=goals,
+        ),
+        Row(
+            name=f"softmax{suffix}",
+            cost=passes_over(matrix, 2),
+            input_data={"x": Normal(matrix)},
+            fg="softmax(x)",
+            torch=lambda f, x, _: f.softmax(x, dim=-1),
+            goals=goals,
+        ),
+        Row(
+            name=f"transpose{suffix}",
+            cost=passes_over(matrix, 3),
+            input_data={"x": Normal(matrix), "y": Normal(matrix[::-1])},
+            fg="y + x.T",
+            # PyTorch lays the sum out like its first operand, so in this order both sides agree.
+            torch=lambda f, x, y, _: y + x.T,
+            goals=goals,
+        ),
+        Row(
+            name=f"column_sums{suffix}",
+            cost=passes_over(matrix, 1),
+            input_data={"x": Normal(matrix)},
+            fg="sum(x, axis=0)",
+            torch=lambda f, x, _: x.sum(0),
+            goals=goals,
+        ),
+    ]
+
+
 KERNELS = [
-    Row(
-        name="gelu",
-        cost=passes_over(MATRIX, 3),
-        input_data={"x": Normal(MATRIX), "residual": Normal(MATRIX)},
-        weight_data={"bias": Normal(MATRIX[1:])},
-        fg='gelu(x + weight("bias")) + residual',
-        torch=lambda f, x, residual, w: f.gelu(x + w["bias"]) + residual,
-        goals=MEMORY_GOALS,
-    ),
-    Row(
-        name="layer_norm",
-        cost=passes_over(MATRIX, 2),
-        input_data={"x": Normal(MATRIX, mean=0.5, deviation=2)},
-        weight_data={"scale": Normal(MATRIX[1:]), "bias": Normal(MATRIX[1:])},
-        fg='layer_norm(x, weight("scale"), weight("bias"), eps=1e-5)',
-        torch=lambda f, x, w: f.layer_norm(x, x.shape[1:], w["scale"], w["bias"], eps=1e-5),
-        goals=MEMORY_GOALS,
-    ),
-    Row(
-        name="softmax",
-        cost=passes_over(MATRIX, 2),
-        input_data={"x": Normal(MATRIX)},
-        fg="softmax(x)",
-        torch=lambda f, x, _: f.softmax(x, dim=-1),
-        goals=MEMORY_GOALS,
-    ),
-    Row(
-        name="transpose",
-        cost=passes_over(MATRIX, 3),
-        input_data={"x": Normal(MATRIX), "y": Normal(MATRIX[::-1])},
-        fg="y + x.T",
-        # PyTorch lays the sum out like its first operand, so in this order both sides agree.
-        torch=lambda f, x, y, _: y + x.T,
-        goals=MEMORY_GOALS,
-    ),
-    Row(
-        name="column_sums",
-        cost=passes_over(MATRIX, 1),
-        input_data={"x": Normal(MATRIX)},
-        fg="sum(x, axis=0)",
-        torch=lambda f, x, _: x.sum(0),
-        goals=MEMORY_GOALS,
-    ),
+    *memory_rows(MATRIX, "", MEMORY_GOALS),
+    *memory_rows(BINDABLE, "_128m", {"vulkan": 0.8, "webgpu": 0.8}),
     Row(
         name="matmul",
         cost=Flops(2 * 4096**3),
@@ -95,7 +104,7 @@ KERNELS = [
         weight_data={"bias": Normal((4096,))},
         fg='relu(a @ b + weight("bias"))',
         torch=lambda _, a, b, w: w["bias"].addmm(a, b).relu(),
-        goals={"opencl": 0.75},
+        goals={"opencl": 0.75, "vulkan": 0.6, "webgpu": 0.6},
     ),
     CONV,
     Row(

@@ -69,7 +69,8 @@ def isolated_runner(plan, wide=False, margin=4096, device=None):
         def tensor(buffer, size):
             if buffer.space != "arena":
                 return spaces[buffer.space][buffer.position]
-            if (key := (sizes[buffer.position], sizes[size])) not in arena:
+            # Empty tensors that are in use at once have one place, and WebGPU binds none twice.
+            if (key := (sizes[buffer.position], sizes[size] or object())) not in arena:
                 arena[key] = _Tensor(device, sizes[size], margin)
             return arena[key]
 

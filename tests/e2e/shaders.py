@@ -18,11 +18,11 @@ def device_of(target):
         missing(str(error))
 
 
-def plan_for(case, target, arch=None, opt_level=2):
+def plan_for(case, target, arch=None):
     """Without an `arch`, for the device."""
     if arch is None:
         device_of(target)
-    options = pipeline.Options(target, arch, weights=case.weight_data(), opt_level=opt_level)
+    options = pipeline.Options(target, arch, weights=case.weight_data())
     return pipeline.compile_plan(fg.parse(case.source), options)
 
 

@@ -14,9 +14,9 @@ from tests.fuzzing import seeded
 from tests.toolchains import program
 
 
-def check(case, arch=None, **options):
+def check(case, arch="portable"):
     device = device_of("vulkan")
-    plan = plan_for(case, "vulkan", arch, **options)
+    plan = plan_for(case, "vulkan", arch)
     for module in glslang.modules(plan.code.text, device.macros).values():
         command = [program("spirv-val", "spirv-tools"), "--target-env", "vulkan1.2", "-"]
         done = subprocess.run(command, input=module, capture_output=True)
@@ -30,8 +30,8 @@ def test_table(case):
 
 
 @pytest.mark.parametrize("case", CASES[:: 1 if EXHAUSTIVE else 16], ids=lambda case: case.name)
-def test_portable(case):
-    check(case, "portable")
+def test_for_the_device(case):
+    check(case, arch=None)
 
 
 @seeded(2)

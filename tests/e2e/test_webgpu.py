@@ -6,6 +6,7 @@ from hypothesis import assume, given, note
 from fusec import FusecError
 from tests.e2e.cases import CASES
 from tests.e2e.dawn import complaints_about
+from tests.e2e.gpus import EXHAUSTIVE
 from tests.e2e.random_graphs import random_cases
 from tests.e2e.shaders import check_plan, plan_for
 from tests.fuzzing import seeded
@@ -14,8 +15,8 @@ WITH_F64 = {case.name: case for case in CASES if "f64" in case.source}
 WITHOUT_F64 = {case.name: case for case in CASES if case.name not in WITH_F64}
 
 
-def check(case):
-    plan = plan_for(case, "webgpu")
+def check(case, arch="portable"):
+    plan = plan_for(case, "webgpu", arch)
     assert complaints_about(plan.code.text) == []
     check_plan(case, plan)
 
@@ -23,6 +24,11 @@ def check(case):
 @pytest.mark.parametrize("name", WITHOUT_F64)
 def test_table(name):
     check(WITHOUT_F64[name])
+
+
+@pytest.mark.parametrize("name", [*WITHOUT_F64][:: 1 if EXHAUSTIVE else 16])
+def test_for_the_device(name):
+    check(WITHOUT_F64[name], arch=None)
 
 
 @pytest.mark.parametrize("name", WITH_F64)
