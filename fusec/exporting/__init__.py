@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from fusec.errors import FusecError
-from fusec.exporting import driver, gpu, linking
+from fusec.exporting import driver, gpu, linking, stablehlo
 from fusec.exporting.files import SIGNATURE, make_directory, spare
 from fusec.exporting.header import header_text
 from fusec.exporting.names import check_name, library_name
 from fusec.exporting.weights import MAGIC, WeightsFile
 from fusec.runtime.files import as_path, replacing
-from fusec.runtime.plan import Dispatch, GpuCode, Launch, NativeCode, Plan
+from fusec.runtime.plan import Dispatch, GpuCode, Launch, NativeCode, Plan, StableHloCode
 
 _Kernel = TypeVar("_Kernel", Launch, Dispatch)
 
@@ -56,6 +56,8 @@ def export(
     name = library_name(plan, name)
     if isinstance(plan.code, GpuCode):
         return gpu.export(plan, _launches(plan, Dispatch), directory, name)
+    if isinstance(plan.code, StableHloCode):
+        return stablehlo.export(plan, directory, name)
     return _library(plan, directory, name)
 
 

@@ -15,7 +15,7 @@ from fusec.runtime.cpu.runner import CpuRunner
 from fusec.runtime.cpu.timing import Stopwatch
 from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.host import default_threads
-from fusec.runtime.plan import Launch, Plan, describe_shape
+from fusec.runtime.plan import Launch, Plan, PythonStep, describe_shape
 from fusec.runtime.sizes import Sizes, evaluate, sizes_for
 from fusec.targets import STABLEHLO
 
@@ -99,11 +99,10 @@ def _rows(plan: Plan, sizes: Sizes, seconds: Array, peaks: Peaks) -> Iterator[Ro
             flops = None if workload.flops is None else values[workload.flops]
             traffic = values[workload.bytes]
             output = f"{workload.dtype}{describe_shape(tuple(values[n] for n in workload.shape))}"
-        is_kernel = isinstance(step, Launch)
         yield Row(
             kernels=(kernel,),
-            function=step.symbol if is_kernel else step.operation.name,
+            function=step.operation.name if isinstance(step, PythonStep) else step.symbol,
             output=output,
-            tasks=sizes[step.tasks] if is_kernel else None,
+            tasks=sizes[step.tasks] if isinstance(step, Launch) else None,
             figures=Figures.of(float(seconds[position]), flops, traffic, peaks),
         )

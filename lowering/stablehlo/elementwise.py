@@ -10,7 +10,7 @@ from fusec.lowering.stablehlo.casts import cast, widened
 from fusec.lowering.stablehlo.rounding import divide, sqrt
 from fusec.lowering.stablehlo.sealing import sealed
 from fusec.lowering.stablehlo.views import broadcast
-from fusec.lowering.stablehlo.writer import Value, apply, convert, select
+from fusec.lowering.stablehlo.writer import Value, apply, convert, mapped, select
 
 NATIVE = {
     "sub": "subtract",
@@ -115,5 +115,9 @@ _FLOATS: _Formulas = {
     "tanh": maths.tanh,
     "erf": maths.erf,
 }
-_SIGNED: _Formulas = {"floordiv": _integer_floordiv, "mod": _integer_mod, "pow": _integer_power}
+_SIGNED: _Formulas = {
+    "floordiv": _integer_floordiv,
+    "mod": _integer_mod,
+    "pow": partial(mapped, _integer_power),
+}
 _UNSIGNED: _Formulas = _SIGNED | {"abs": _unsigned_abs, "sign": _unsigned_sign}

@@ -16,7 +16,7 @@ def reducer(kind: str, x: Value) -> str:
     def combine(a: Value, b: Value) -> Value:
         if not (x.dtype.is_float and kind in ("max", "min")):
             return apply(NATIVE[scalar.REDUCERS[kind]], a, b)
-        # XLA's CPU client gives a large plain `maximum` to a library that drops NaN.
+        # By default, XLA's CPU client gives a large plain `maximum` to a library that drops NaN.
         return select((a > b if kind == "max" else a < b) | a.isnan(), a, b)
 
     return x.writer.region([x.dtype] * 2, combine)

@@ -6,7 +6,6 @@ XLA's own result stands where an operand is not a normal number.
 """
 
 from collections.abc import Callable
-from operator import truediv
 
 from fusec.dtypes import DType
 from fusec.lowering.maths.constants import FORMATS
@@ -27,7 +26,7 @@ _POINT, _BIAS = _FORMAT = FORMATS[F32]
 
 def divide(a: Value, b: Value) -> Value:
     """As a plain operation, XLA would multiply by the reciprocal of a divisor that is broadcast."""
-    return mapped(_quotient if a.dtype is F32 else truediv, a, b)
+    return mapped(_quotient if a.dtype is F32 else Value.__truediv__, a, b)
 
 
 def sqrt(x: Value) -> Value:

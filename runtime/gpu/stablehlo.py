@@ -25,6 +25,8 @@ COMPILE_OPTIONS = {
     "xla_allow_excess_precision": False,
     "xla_cpu_enable_fast_math": False,
     "xla_cpu_enable_fast_min_max": False,
+    # With this library on, a bf16 product whose result is transposed compiles and then cannot run.
+    "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_gpu_enable_fast_min_max": False,
     "xla_gpu_exclude_nondeterministic_ops": True,
 }

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, note
 
+from tests.e2e.case import Case
 from tests.e2e.cases import CASES, faults
 from tests.e2e.gpus import EXHAUSTIVE
 from tests.e2e.random_graphs import random_cases
@@ -47,6 +48,14 @@ def test_unfused(case):
 def test_lower_precision(case, precision):
     lowered = case.compile(target="stablehlo", precision=precision)
     replace(case, tolerance=Lowered(precision)).check(lowered.run)
+
+
+def test_a_bf16_product_whose_result_is_transposed():
+    source = """graph g(a: bf16[8, 3, 1], b: bf16[3, 96, 8]) {
+      return einsum("acd,cdb->ba", broadcast_to(a, [8, 3, 96]), b)
+    }"""
+    case = Case("transposed", source)
+    case.check(case.compile(target="stablehlo").run)
 
 
 @seeded(4)

@@ -10,6 +10,7 @@ from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dtypes import DType
 from fusec.lowering.stablehlo import rounding
 from fusec.lowering.stablehlo.writer import bitcast, bits, convert
+from fusec.runtime.gpu.stablehlo import COMPILE_OPTIONS
 from tests.e2e.gpus import EXHAUSTIVE
 from tests.llvm.harness import APPROXIMATE
 from tests.llvm.samples import assert_same, operands
@@ -131,7 +132,9 @@ def test_a_divisor_is_never_inverted(n):
         assert_same(actual, np.full_like(actual, 5 / 12))
 
 
-def test_nan_survives_reductions_that_are_large_enough_for_a_library():
+def test_nan_survives_reductions_that_are_large_enough_for_a_library(monkeypatch):
+    """Even for a host that leaves that library on."""
+    monkeypatch.delitem(COMPILE_OPTIONS, "xla_cpu_experimental_ynn_fusion_type")
     a = np.random.default_rng(0).standard_normal((1, 4, 128, 512), np.float32)
     a[0, np.arange(4), [0, 5, 77, 127], [0, 511, 33, 200]] = np.nan
     formulas = ["max(a, axis=3)", "min(a, axis=2)", "max(a)", "max_pool(a, 2)", "relu(a)"]

@@ -1,6 +1,7 @@
 """Writes a GPU's plan as source text, weights and JSON, for any host to run. See docs/export.md."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +14,14 @@ from fusec.exporting.gpu import manifest
 from fusec.exporting.gpu.languages import LANGUAGES
 from fusec.runtime.files import replacing
 from fusec.runtime.memory import round_up
-from fusec.runtime.plan import Dispatch, GpuCode, Plan
+from fusec.runtime.plan import Dispatch, GpuCode, NativeCode, Plan
 
 MAGIC = b"\x89FGB\r\n\x1a\n"
 _ALIGNMENT = 64
 
 _Parts = Sequence[bytes | memoryview]
+_Describe = Callable[[Mapping[str, manifest.Json], Sequence[int]], manifest.Json]
+"""Gives the JSON, from the entries of the other two files and the offsets of the weights."""
 
 
 class Bundle(NamedTuple):
@@ -30,7 +33,13 @@ class Bundle(NamedTuple):
 
 def export(plan: Plan, launches: Sequence[Dispatch], directory: Path, name: str) -> Bundle:
     assert isinstance(plan.code, GpuCode)
-    suffixes = LANGUAGES[plan.code.language].suffix, "bin", "json"
+    describe = partial(manifest.describe, plan, launches)
+    return bundle(plan, LANGUAGES[plan.code.language].suffix, describe, directory, name)
+
+
+def bundle(plan: Plan, suffix: str, describe: _Describe, directory: Path, name: str) -> Bundle:
+    assert not isinstance(plan.code, NativeCode)
+    suffixes = suffix, "bin", "json"
     source_path, weights_path, plan_path = (directory / f"{name}.{each}" for each in suffixes)
     spare(source_path, SIGNATURE.encode())
     spare(weights_path, MAGIC, at_start=True)
@@ -40,7 +49,7 @@ def export(plan: Plan, launches: Sequence[Dispatch], directory: Path, name: str)
     source = [f"{plan.code.text}\n// {SIGNATURE}, for {plan_path.name}.\n".encode()]
     weights, offsets = _weights_file(plan.weights)
     files = {"source": _entry(source_path, source), "weights": _entry(weights_path, weights)}
-    text = manifest.text(manifest.describe(plan, launches, files, offsets))
+    text = manifest.text(describe(files, offsets))
 
     make_directory(directory)
     contents = {source_path: source, weights_path: weights, plan_path: [text.encode()]}

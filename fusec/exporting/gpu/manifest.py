@@ -53,7 +53,7 @@ def describe(
             "local_bytes": max((each.local_bytes for each in launches), default=0),
             "buffers": max((len(each.buffers) + each.fails for each in launches), default=0),
         },
-        "dims": [_dim(plan, name) for name in plan.dims],
+        "dims": [dim(plan, name) for name in plan.dims],
         "inputs": parts.inputs,
         "outputs": parts.outputs,
         "requirements": parts.requirements,
@@ -77,7 +77,7 @@ def text(manifest: Json) -> str:
     return "{\n" + ",\n".join(map(field, manifest)) + "\n}\n"
 
 
-def _dim(plan: Plan, name: str) -> Json:
+def dim(plan: Plan, name: str) -> Json:
     number, shape = next((n, x.shape) for n, x in enumerate(plan.inputs) if name in x.shape)
     return {"name": name, "input": number, "axis": shape.index(name)}
 
