@@ -43,7 +43,7 @@ class Body:
         self.lines += braced(f"if ({condition.code})", [f"return {value.code};"])
 
     @contextmanager
-    def block(self, header: str) -> Generator["Body"]:
+    def nested(self, header: str) -> Generator["Body"]:
         inner = Body(self.program)
         yield inner
         self.lines += braced(header, inner.lines)

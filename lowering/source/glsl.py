@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from fusec.dtypes import DType
 from fusec.lowering.source.code import Code, Level, call, choice
-from fusec.lowering.source.shader import SHADER_WORDS, Shader
+from fusec.lowering.source.shader import SHADER_WORDS, ZERO_COMMENT, Shader
 from fusec.lowering.source.syntax import Buffer, Header, Type
 
 _TYPES = {
@@ -43,7 +43,7 @@ spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [44
 spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4464], 4459, 32);
 #endif
 
-// Floats pass through this where fast maths must not see into them.
+{comment}
 uint zero;
 """
 _FOR_F64 = """\
@@ -132,4 +132,4 @@ class Glsl(Shader):
         return f"{kind} buffer Buffer{number} {{ {member} }}"
 
     def preamble(self, uses_f64: bool) -> str:
-        return _PREAMBLE.format(f64=_FOR_F64 * uses_f64)
+        return _PREAMBLE.format(f64=_FOR_F64 * uses_f64, comment=ZERO_COMMENT)

@@ -28,7 +28,9 @@ class _Array:
     def vector(self, offset: Value) -> Value:
         """The one that holds an element."""
         shift = self.lanes.bit_length() - 1
-        first = offset >> shift if offset.number is None else offset.like(int(offset.number) >> shift)
+        first = (
+            offset >> shift if offset.number is None else offset.like(int(offset.number) >> shift)
+        )
         return self.name.derive(code.element(self.name.code.text, first.code))
 
     def element(self, offset: Value) -> Value:
@@ -86,7 +88,9 @@ def copy(scope: Scope, op: kernel.CopyOp) -> None:
     (source, start, target, place), _ = scope.take(op.operands)
     space = kernel.space_of(op.source if op.loads else op.target)
     function = copy_function(scope.program, syntax, op.loads, space, source.dtype, op.width.data)
-    addresses = (syntax.address(x.code.text, at.code) for x, at in ((target, place), (source, start)))
+    addresses = (
+        syntax.address(x.code.text, at.code) for x, at in ((target, place), (source, start))
+    )
     scope.statement(f"{code.call(function, *addresses)};")
 
 

@@ -95,7 +95,7 @@ class _Kernel:
             symbol, threads, buffers, [*dims.values()], fails, [*maps], resident, [*arrays.values()]
         )
         scope.lines += syntax.opening(header)
-        if has_pointers:
+        if isinstance(syntax, PointerSyntax):
             scope.lines += [syntax.advance(each) for each in buffers if each.offset]
             scope.lines += [
                 syntax.view(x.name, x.dtype, arrays[op.over].name)

@@ -26,6 +26,8 @@ SHADER_WORDS = r"""
 """
 """No array ends in a digit, so none has the name of a kernel."""
 
+ZERO_COMMENT = "// Floats pass through this where fast maths must not see into them."
+
 _HELD: dict[Type, DType] = {
     **dict.fromkeys((DType.I8, DType.I16, INDEX), DType.I32),
     **dict.fromkeys((DType.U8, DType.U16, DType.F16, DType.BF16), DType.U32),
@@ -51,7 +53,9 @@ class Shader(Syntax):
         return self.types[self.held(type)]
 
     def integer(self, number: int, type: Type, hexadecimal: bool) -> Code:
-        return Code(f"{number:{'#x' if hexadecimal else 'd'}}{self.suffixes.get(self.held(type), '')}")
+        return Code(
+            f"{number:{'#x' if hexadecimal else 'd'}}{self.suffixes.get(self.held(type), '')}"
+        )
 
     def real(self, digits: str, dtype: DType) -> Code:
         """A literal must be finite. Compilers fold `x * 0`, and mistreat the range's ends."""

@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from fusec.dtypes import DType
 from fusec.lowering.source.code import Code, Level, call, prefix
-from fusec.lowering.source.shader import SHADER_WORDS, Shader
+from fusec.lowering.source.shader import SHADER_WORDS, ZERO_COMMENT, Shader
 from fusec.lowering.source.syntax import Access, Header, Type
 
 _RESERVED = r"""
@@ -123,4 +123,4 @@ class Wgsl(Shader):
         return [*super().opening(header), *status, *(f"_ = {name}[0];" for name in unused)]
 
     def preamble(self, uses_f64: bool) -> str:
-        return "// Floats pass through this where fast maths must not see into them.\nvar<private> zero: u32;\n"
+        return f"{ZERO_COMMENT}\nvar<private> zero: u32;\n"

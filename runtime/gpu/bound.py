@@ -1,11 +1,13 @@
 """What Vulkan and WebGPU share: a shader has buffers bound to it, and a block of numbers."""
 
+import time
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.parallel import mapped, usable_cores
 from fusec.runtime.gpu.device import Device, Grid, Handle
@@ -13,6 +15,7 @@ from fusec.runtime.gpu.device import Device, Grid, Handle
 LONGEST_ROW = 65535
 """The work-groups along one dimension of a grid that every device allows."""
 NUMBER_BYTES = 4
+_BURST_SECONDS = 0.001
 
 
 def likely_cores(is_card: bool, is_cpu: bool) -> int:
@@ -60,6 +63,32 @@ class Kernel:
 
 
 class BindingDevice(Device):
+    """A submission costs as much as a kernel, so launches in quick succession share the next one.
+
+    Whatever could tell, such as a read, submits them first.
+    """
+
+    _burst_ends = 0.0
+
+    def write(self, memory: Handle, data: Array, offset: int = 0) -> None:
+        with self._after_launches():
+            self._write(memory, data, offset)
+
+    def read(self, memory: Handle, data: Array, offset: int = 0) -> None:
+        with self._after_launches():
+            self._read(memory, data, offset)
+
+    def synchronize(self) -> None:
+        with self._after_launches():
+            self._wait()
+
+    @contextmanager
+    def _after_launches(self) -> Generator[None]:
+        with self._driving():
+            self._submit()
+            self._burst_ends = 0.0
+            yield
+
     def build(self, text: str, wide: bool) -> Shaders:
         if wide:
             raise FusecError(
@@ -86,7 +115,10 @@ class BindingDevice(Device):
                     pipeline = kernel.program.pipelines[kernel.symbol]
                     kernel.commands = self._bind(pipeline, kernel.bound(groups))
                     kernel.groups = groups
-            self._dispatch([(kernel.commands, *folded(groups)) for kernel, groups, _ in grids])
+            self._record([(kernel.commands, *folded(groups)) for kernel, groups, _ in grids])
+            if time.perf_counter() > self._burst_ends:
+                self._submit()
+                self._burst_ends = time.perf_counter() + _BURST_SECONDS
 
     def _create_pipelines(self, kernels: Sequence[Kernel]) -> None:
         def create(kernel: Kernel) -> None:
@@ -112,5 +144,18 @@ class BindingDevice(Device):
     def _bind(self, pipeline: Handle, bound: Bound) -> Handle: ...
 
     @abstractmethod
-    def _dispatch(self, launches: Sequence[tuple[Handle, int, int]]) -> None:
+    def _record(self, launches: Sequence[tuple[Handle, int, int]]) -> None:
         """Each is a result of `_bind`, with its grid's columns and rows."""
+
+    @abstractmethod
+    def _submit(self) -> None:
+        """Starts what is recorded, if anything is."""
+
+    @abstractmethod
+    def _write(self, memory: Handle, data: Array, offset: int) -> None: ...
+
+    @abstractmethod
+    def _read(self, memory: Handle, data: Array, offset: int) -> None: ...
+
+    @abstractmethod
+    def _wait(self) -> None: ...

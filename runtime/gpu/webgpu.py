@@ -1,6 +1,5 @@
 """WebGPU's adapters, through wgpu. Each is opened with no more than a browser's default limits."""
 
-import time
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -27,8 +26,6 @@ _DEFAULT_LIMITS = {
 }
 _WORD = 4
 """Copies are of whole ones."""
-_BURST_SECONDS = 0.001
-"""Launches that follow a submission so closely wait for the next: one takes 0.1 ms of Python."""
 _LOG_LINES = 20
 
 
@@ -74,7 +71,6 @@ class WebGpuDevice(BindingDevice):
         self._wgpu, self._adapter, self._lock = wgpu, adapter, Lock()
         self._recording: tuple[Any, Any] | None = None
         """An encoder and its open pass, with the launches that are not submitted yet."""
-        self._submitted_at = 0.0
 
     @cached_property
     def _device(self) -> Any:
@@ -98,24 +94,18 @@ class WebGpuDevice(BindingDevice):
                 size=round_up(size, _WORD), usage=usage.STORAGE | usage.COPY_SRC | usage.COPY_DST
             )
 
-    def write(self, memory: Handle, data: Array, offset: int = 0) -> None:
+    def _write(self, memory: Handle, data: Array, offset: int) -> None:
         """A tensor has its buffer to itself, so its last word can be filled up."""
         padded = np.pad(data, (0, -data.size % _WORD)) if data.size % _WORD else data
-        with self._driving():
-            self._submit()  # The write goes before whatever is submitted next.
-            self._device.queue.write_buffer(memory, offset, padded)
-            self._device.queue.submit([])  # Until then, wgpu holds a copy.
+        self._device.queue.write_buffer(memory, offset, padded)
+        self._device.queue.submit([])  # Until then, wgpu holds a copy.
 
-    def read(self, memory: Handle, data: Array, offset: int = 0) -> None:
-        with self._driving():
-            self._submit()
-            words = self._device.queue.read_buffer(memory, offset, round_up(data.size, _WORD))
+    def _read(self, memory: Handle, data: Array, offset: int) -> None:
+        words = self._device.queue.read_buffer(memory, offset, round_up(data.size, _WORD))
         data[:] = np.frombuffer(words, np.uint8, data.size)
 
-    def synchronize(self) -> None:
-        with self._driving():
-            self._submit()
-            self._device.queue.on_submitted_work_done_sync()
+    def _wait(self) -> None:
+        self._device.queue.on_submitted_work_done_sync()
 
     def _build(self, text: str) -> Handle:
         with self._driving():
@@ -137,7 +127,7 @@ class WebGpuDevice(BindingDevice):
         ]
         return pipeline[0], self._device.create_bind_group(layout=pipeline[1], entries=entries)
 
-    def _dispatch(self, launches: Sequence[tuple[Handle, int, int]]) -> None:
+    def _record(self, launches: Sequence[tuple[Handle, int, int]]) -> None:
         if self._recording is None:
             encoder = self._device.create_command_encoder()
             self._recording = encoder, encoder.begin_compute_pass()
@@ -146,13 +136,9 @@ class WebGpuDevice(BindingDevice):
             commands.set_pipeline(pipeline)
             commands.set_bind_group(0, group)
             commands.dispatch_workgroups(columns, rows)
-        if time.perf_counter() - self._submitted_at > _BURST_SECONDS:
-            self._submit()
-            self._submitted_at = time.perf_counter()
 
     def _submit(self) -> None:
         if self._recording:
             (encoder, commands), self._recording = self._recording, None
             commands.end()
             self._device.queue.submit([encoder.finish()])
-            self._submitted_at = 0.0

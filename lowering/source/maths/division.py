@@ -130,7 +130,7 @@ def fmod(body: Body, a: Value, b: Value) -> Value:
     divisor = body.let("divisor", significand(below))
     rest = body.variable("rest", significand(above) % divisor)
     places = body.variable("places", exponent(above) - exponent(below))
-    with body.block(f"while ({(places > 0).code})") as loop:
+    with body.nested(f"while ({(places > 0).code})") as loop:
         taken = loop.let("taken", builtin("min", places, format.width - format.fraction_bits - 1))
         loop.assign(rest, (rest << taken) % divisor)
         loop.assign(places, places - taken)

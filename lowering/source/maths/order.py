@@ -8,7 +8,6 @@ from fusec.lowering.source.maths.bits import (
     from_bits,
     is_zero,
     isnan,
-    negate,
     pattern,
     sign_bit,
 )
@@ -69,7 +68,9 @@ def maximum(_: Body, a: Value, b: Value) -> Value:
 
 @outlined
 def minimum(_: Body, a: Value, b: Value) -> Value:
-    return from_bits(where(_rank(negate(a)) > _rank(negate(b)), bits(a), bits(b)))
+    """Counted down from infinity, the ranks of NaN wrap round, and are again the highest."""
+    top = bits(a).mask(2 * format_of(a).infinity)
+    return from_bits(where(top - _rank(a) > top - _rank(b), bits(a), bits(b)))
 
 
 @outlined

@@ -51,17 +51,14 @@ class VulkanDevice(BindingDevice):
         with self._driving():
             return Buffer(self._opened, size, self._vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
 
-    def write(self, memory: Handle, data: Array, offset: int = 0) -> None:
-        with self._driving():
-            self._queue.write(memory, data, offset)
+    def _write(self, memory: Handle, data: Array, offset: int) -> None:
+        self._queue.write(memory, data, offset)
 
-    def read(self, memory: Handle, data: Array, offset: int = 0) -> None:
-        with self._driving():
-            self._queue.read(memory, data, offset)
+    def _read(self, memory: Handle, data: Array, offset: int) -> None:
+        self._queue.read(memory, data, offset)
 
-    def synchronize(self) -> None:
-        with self._driving():
-            self._queue.synchronize()
+    def _wait(self) -> None:
+        self._queue.wait(most_left=0)
 
     def _build(self, text: str) -> dict[str, bytes]:
         return glslang.modules(text, self.macros)
@@ -72,5 +69,8 @@ class VulkanDevice(BindingDevice):
     def _bind(self, pipeline: Pipeline, bound: Bound) -> Launch:
         return Launch(self._vk, pipeline, bound)
 
-    def _dispatch(self, launches: Sequence[tuple[Launch, int, int]]) -> None:
-        self._queue.dispatch(launches)
+    def _record(self, launches: Sequence[tuple[Launch, int, int]]) -> None:
+        self._queue.record(launches)
+
+    def _submit(self) -> None:
+        self._queue.submit()

@@ -5,8 +5,7 @@ It calls the binding's C functions: their Python wrappers would take longer than
 
 import atexit
 from collections import deque
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,7 @@ class _Submission:
         self.fences = vk.ffi.new("VkFence[]", [self.fence.handle])
         self._request = vk.VkSubmitInfo(pCommandBuffers=[self.commands])
         self.request = vk.ffi.addressof(self._request)
-        self.uses: object = None
+        self.uses: list[object] = []
         """What must not be destroyed while it runs."""
 
 
@@ -69,6 +68,7 @@ class Queue:
         )
         self._working = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
         self._running, self._idle = deque[_Submission](), list[_Submission]()
+        self._recording: _Submission | None = None
 
         shared = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
         cached = shared | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
@@ -78,17 +78,35 @@ class Queue:
         # A driver that is unloaded while it works may crash.
         atexit.register(lambda: is_inherited() or vk.lib.vkDeviceWaitIdle(opened.device))
 
-    def dispatch(self, launches: Sequence[tuple[Launch, int, int]]) -> None:
-        vk, lib = self._vk, self._lib
+    def record(self, launches: Sequence[tuple[Launch, int, int]]) -> None:
+        vk, lib, commands = self._vk, self._lib, self._commands_using(launches)
         compute, stage = vk.VK_PIPELINE_BIND_POINT_COMPUTE, vk.VK_SHADER_STAGE_COMPUTE_BIT
-        with self._submitting(launches) as commands:
-            for launch, columns, rows in launches:
-                layout, numbers = launch.pipeline.layout.handle, launch.bound.numbers
-                self._wait_at(commands, self._working)
-                lib.vkCmdBindPipeline(commands, compute, launch.pipeline.code.handle)
-                self._push_descriptors(commands, compute, layout, 0, 1, launch.descriptors)
-                lib.vkCmdPushConstants(commands, layout, stage, 0, len(numbers), numbers)
-                lib.vkCmdDispatch(commands, columns, rows, 1)
+        for launch, columns, rows in launches:
+            layout, numbers = launch.pipeline.layout.handle, launch.bound.numbers
+            self._wait_at(commands, self._working)
+            lib.vkCmdBindPipeline(commands, compute, launch.pipeline.code.handle)
+            self._push_descriptors(commands, compute, layout, 0, 1, launch.descriptors)
+            lib.vkCmdPushConstants(commands, layout, stage, 0, len(numbers), numbers)
+            lib.vkCmdDispatch(commands, columns, rows, 1)
+
+    def submit(self) -> None:
+        recorded, self._recording = self._recording, None
+        if recorded:
+            self._check(self._lib.vkEndCommandBuffer(recorded.commands))
+            self._check(self._lib.vkQueueSubmit(self._queue, 1, recorded.request, *recorded.fences))
+            self._running.append(recorded)
+
+    def wait(self, most_left: int) -> None:
+        """Lets go of the submissions that have ended, and waits until few enough are left."""
+        device, running = self._opened.device, self._running
+        while running:
+            patience = _FOREVER if len(running) > most_left else 0
+            result = self._lib.vkWaitForFences(device, 1, running[0].fences, True, patience)
+            if result == self._vk.VK_TIMEOUT:
+                return
+            self._check(result)
+            self._idle.append(ended := running.popleft())
+            ended.uses.clear()
 
     def write(self, buffer: Buffer, data: Array, offset: int) -> None:
         for start in range(0, data.size, _STAGING_BYTES):
@@ -102,45 +120,29 @@ class Queue:
             self._copy(buffer, self._staging, (offset + start, 0, part.size))
             part[:] = self._staged[: part.size]
 
-    def synchronize(self) -> None:
-        self._retire(most_left=0)
-
     def _copy(self, source: Buffer, target: Buffer, region: tuple[int, int, int]) -> None:
-        with self._submitting((source, target)) as commands:
-            self._wait_at(commands, self._working)
-            self._lib.vkCmdCopyBuffer(commands, source.handle, target.handle, 1, [region])
-            self._wait_at(commands, self._vk.VK_PIPELINE_STAGE_HOST_BIT)
-        self.synchronize()
+        commands = self._commands_using((source, target))
+        self._wait_at(commands, self._working)
+        self._lib.vkCmdCopyBuffer(commands, source.handle, target.handle, 1, [region])
+        self._wait_at(commands, self._vk.VK_PIPELINE_STAGE_HOST_BIT)
+        self.submit()
+        self.wait(most_left=0)
 
     def _wait_at(self, commands: Any, stages: int) -> None:
         ffi = self._vk.ffi
         barriers = 1, ffi.addressof(self._barrier), 0, ffi.NULL, 0, ffi.NULL
         self._lib.vkCmdPipelineBarrier(commands, self._working, stages, 0, *barriers)
 
-    @contextmanager
-    def _submitting(self, uses: object) -> Generator[Any]:
-        lib, check = self._lib, self._check
-        self._retire(most_left=_MOST_RUNNING)
-        next = self._idle.pop() if self._idle else _Submission(self._opened, self._pool.handle)
-        check(lib.vkResetFences(self._opened.device, 1, next.fences))
-        check(lib.vkBeginCommandBuffer(next.commands, self._vk.ffi.addressof(self._once)))
-        yield next.commands
-        check(lib.vkEndCommandBuffer(next.commands))
-        next.uses = uses
-        check(lib.vkQueueSubmit(self._queue, 1, next.request, next.fence.handle))
-        self._running.append(next)
-
-    def _retire(self, most_left: int) -> None:
-        """Lets go of the submissions that have ended, and waits until few enough are left."""
-        vk, device, running = self._vk, self._opened.device, self._running
-        while running:
-            patience = _FOREVER if len(running) > most_left else 0
-            result = self._lib.vkWaitForFences(device, 1, running[0].fences, True, patience)
-            if result == vk.VK_TIMEOUT:
-                return
-            self._check(result)
-            (ended := running.popleft()).uses = None
-            self._idle.append(ended)
+    def _commands_using(self, objects: object) -> Any:
+        if self._recording is None:
+            self.wait(most_left=_MOST_RUNNING)
+            fresh = self._idle.pop() if self._idle else _Submission(self._opened, self._pool.handle)
+            once = self._vk.ffi.addressof(self._once)
+            self._check(self._lib.vkResetFences(self._opened.device, 1, fresh.fences))
+            self._check(self._lib.vkBeginCommandBuffer(fresh.commands, once))
+            self._recording = fresh
+        self._recording.uses.append(objects)
+        return self._recording.commands
 
     def _check(self, result: int) -> None:
         if result != self._vk.VK_SUCCESS:
