@@ -54,7 +54,9 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], options: Options) 
         weights=tuple(arrays),
         arena_bytes=formulas.of(0),
         code=StableHloCode(text),
-        launches=(Invocation(SYMBOL, buffers, num_ops_fused=len(sources), dimensions=formulas.dims),),
+        launches=(
+            Invocation(SYMBOL, buffers, num_ops_fused=len(sources), dimensions=formulas.dims),
+        ),
         failures=failures,
         kernels=(kernel,),
         formulas=tuple(formulas.steps),
