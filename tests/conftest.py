@@ -35,3 +35,7 @@ def target_has_a_device(request):
 
         if is_emulated(device := gpu_or_emulator() if target == "cuda" else gpu_or_shim(target)):
             request.getfixturevalue("monkeypatch").setitem(discovery._found, target, [device])
+    elif target in ("vulkan", "webgpu", "stablehlo"):
+        from tests.e2e.shaders import device_of
+
+        device_of(target)

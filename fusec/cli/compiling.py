@@ -157,8 +157,8 @@ class Compiler:
 
 
 def emit_level(job: Job, level: Level, output: Path | None) -> None:
-    # NVRTC and hiprtc do without a device.
-    needs_device = level == "asm" and job.target not in ("cuda", "hip")
+    # NVRTC, hiprtc and glslang do without a device.
+    needs_device = level == "asm" and job.target not in ("cuda", "hip", "vulkan")
     text = Compiler(job, output, needs_device=needs_device).text(level)
     if output:
         _write_text(output, text)

@@ -16,6 +16,7 @@ from fusec.errors import FusecError
 from fusec.runtime import memory
 from fusec.runtime.gpu import discovery
 from fusec.runtime.gpu.device import Handle, OutOfMemory, Unavailable
+from fusec.runtime.memory import describe_bytes
 
 _LOG_LINES = 5
 _MOST_UNFINISHED = 32
@@ -70,9 +71,14 @@ class XlaDevice:
             raise (OutOfMemory if "RESOURCE_EXHAUSTED" in log else FusecError)(problem) from None
 
     def require(self, size: int, purpose: str) -> None:
-        """Other devices refuse what does not fit."""
+        """XLA may end the process if it is asked to compile for far more than there is."""
         if self.kind == "cpu":
             memory.require(size, purpose)
+        elif size > (most := (self.handle.memory_stats() or {}).get("bytes_limit", size)):
+            raise OutOfMemory(
+                f"{purpose} needs {describe_bytes(size)} of memory, "
+                f"and XLA has {describe_bytes(most)} on {self.name}"
+            )
 
     def compile(self, text: str, purpose: str) -> Handle:
         with self._reporting(f"compile {purpose}"):

@@ -40,7 +40,7 @@ def test_wrong_usage_has_status_2(fusec, command):
 def test_targets_says_what_runs_here(fusec):
     listing = fusec("targets").stdout
     assert re.search(r"^cuda +yes +(yes|no)", listing, re.MULTILINE)
-    for row in (r"cpu +yes +yes", r"hip +no +no", r"\S+ +\d+ bits +yes", r"\S+ +\d+ bits +no: "):
+    for row in (r"cpu +yes +yes", r"hip +yes", r"\S+ +\d+ bits +yes", r"\S+ +\d+ bits +no: "):
         assert re.search(f"^{row}", listing, re.MULTILINE)
 
 

@@ -141,7 +141,7 @@ def test_a_file_of_version_2_still_opens_and_runs():
 
 def test_a_call_that_cannot_fit_is_refused():
     exe = compiled("graph g(x: f32[n]) { return x[:, None] + x }")
-    with pytest.raises(FusecError, match=r"n=4000000 needs .* of memory|RESOURCE_EXHAUSTED"):
+    with pytest.raises(FusecError, match=r"n=4000000 needs .* of memory"):
         exe(np.zeros(4_000_000, np.float32))
 
 
