@@ -56,7 +56,7 @@ def host(request):
 def test_results(host, case, tmp_path):
     target, load = host
     if target == "webgpu" and "f64" in case.source:
-        with pytest.raises(FusecError, match="f64, which this target lacks"):
+        with pytest.raises(FusecError, match=r"f64.*, which this target lacks"):
             hosts.compiled(case, target)
     else:
         case.check(load(hosts.exported(hosts.compiled(case, target), tmp_path)))
