@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-races test-models lint bench clean
+.PHONY: demo test test-platforms test-races test-models lint bench clean
 
 demo: $(VENV)/has-fusec
 	$(BIN)/fusec compile examples/model.fg -o model.fgx
@@ -11,6 +11,11 @@ demo: $(VENV)/has-fusec
 
 test: $(VENV)/has-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto
+
+# The cases that `make test` leaves out on two platforms.
+test-platforms: $(VENV)/has-test
+	FUSEC_EXHAUSTIVE=1 $(BIN)/pytest -n auto tests/stablehlo/test_cases.py
+	$(BIN)/pytest -n auto -m hiprtc
 
 # Looks for races and stray accesses in GPU kernels. Needs oclgrind (Debian: apt install oclgrind).
 test-races: $(VENV)/has-test

@@ -94,6 +94,7 @@ class Options:
     def _gpu_at_hand(self) -> Target:
         limits = (self.gpu_device or find_device(self.target)).limits
         gpu = gpu_target(limits.cores, limits.group_threads, limits.local_bytes)
+        gpu = replace(gpu, has_f64=limits.has_f64)
         if limits.bindings:
             most = min(gpu.most_buffers, limits.bindings - 1)  # The status takes one.
             gpu = replace(gpu, most_buffers=most, buffer_bytes=limits.buffer_bytes)

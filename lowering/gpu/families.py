@@ -28,7 +28,9 @@ def _metal(gpu: Target) -> Target:
 
 
 def _vulkan(gpu: Target) -> Target:
-    return replace(gpu, has_pointers=False, has_i64=False)
+    """Under NVIDIA's driver, work-groups that take more local memory than this run slower."""
+    local_bytes = min(gpu.local_bytes, 24 << 10)
+    return replace(gpu, has_pointers=False, has_i64=False, local_bytes=local_bytes)
 
 
 def _webgpu(gpu: Target) -> Target:
@@ -50,7 +52,7 @@ FAMILIES = {
     "cuda": Family(CUDA_GPUS, "sm_86"),
     "hip": Family(_AMD, "gfx90a", _hip),
     "metal": Family(_APPLE, "apple7", _metal),
-    "vulkan": Family({"portable": _BROWSER, "sm_90": GPUS["sm_90"]}, "portable", _vulkan),
+    "vulkan": Family({"portable": _BROWSER, "sm_90": _vulkan(GPUS["sm_90"])}, "portable", _vulkan),
     "webgpu": Family({"portable": _BROWSER}, "portable", _webgpu),
 }
 GPU_NAMES = tuple(dict.fromkeys(name for family in FAMILIES.values() for name in family.chips))

@@ -47,8 +47,9 @@ def test_a_grid_is_folded_with_little_to_spare(groups):
 
 @on_each
 def test_more_tasks_than_a_row_of_the_grid_has(target):
+    """Its tensors are also all but the largest that WebGPU binds."""
     executable = compiled("graph g(x: u8[n]) { return x[::-1] + 1 }", target)
-    x = np.resize(np.arange(251, dtype=np.uint8), 65536 * 1024 + 300)
+    x = np.resize(np.arange(251, dtype=np.uint8), (128 << 20) - 3)
     with patch.object(bound, "folded", wraps=bound.folded) as folded:
         assert np.array_equal(executable(x), x[::-1] + 1)
     assert folded.call_args.args[0] > bound.LONGEST_ROW
