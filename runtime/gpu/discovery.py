@@ -1,5 +1,6 @@
 """Finds a platform's devices, and the one that a user names."""
 
+import ctypes
 import os
 import threading
 from importlib import import_module
@@ -18,6 +19,8 @@ _is_inherited = False
 def _after_fork() -> None:
     global _is_inherited
     _is_inherited = bool(_found) or _lock.locked()
+    if _found:  # Never closed, even at exit: XLA would join threads that are gone.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_found))
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -1,6 +1,8 @@
 """The Python API on the target `stablehlo`."""
 
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
@@ -35,6 +37,18 @@ def test_xla_compiles_once_for_each_of_the_latest_sizes(monkeypatch):
         for n, total in (3, 1), (0, 2), (3, 2), (5, 3), (3, 3), (0, 4):
             check_lookup(exe.run(inputs(n)), n)
             assert spy.call_count == total
+
+
+def test_a_forked_child_exits_cleanly(exe, tmp_path):
+    exe.save(tmp_path / "g.fgx")
+    script = """if True:
+        import os, sys, fusec
+        fusec.load(sys.argv[1]).synchronize()
+        if os.fork():
+            print(os.wait()[1])
+    """
+    command = sys.executable, "-W", "ignore", "-c", script, tmp_path / "g.fgx"
+    assert subprocess.check_output(command, text=True, timeout=60) == "0\n"
 
 
 def test_jax_keeps_its_own_settings(exe):
