@@ -23,7 +23,8 @@ from tests.custom.operations import (
 )
 from tests.shims import rocm
 
-on_each_device = pytest.mark.parametrize("target", ["cpu", "opencl", "cuda", "hip", "metal"])
+WITH_OWN_KERNELS = "cpu", "opencl", "cuda", "hip", "metal"
+on_each_device = pytest.mark.parametrize("target", [*WITH_OWN_KERNELS, "vulkan", "webgpu"])
 
 CAPPED = "x: f32[n, 5], other: f32[m]", "return cos(3 * tanh(sin(x) / 3)), -other"
 
@@ -108,7 +109,7 @@ def test_own_kernels_with_the_same_names_inside_run_side_by_side(target, tmp_pat
             np.testing.assert_allclose(each(x, y), 2 * (3 * (2 * np.sin(x) + y) + y) + x, atol=1e-5)
 
 
-@on_each_device
+@pytest.mark.parametrize("target", WITH_OWN_KERNELS)
 def test_run_chooses_between_its_kernel_and_the_fallbacks(target):
     def run(self, context, fallback):
         context.launch() if context.dims["n"] > 2 else run_unfused(self, context, fallback)
