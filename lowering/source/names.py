@@ -12,13 +12,15 @@ _MACRO = re.compile(r"[A-Z]{2}\w*|[A-Z]\d*[A-Z_][A-Z\d_]*")
 """Every compiler has its own macros, so all names that look like one are avoided. `N` is not."""
 _FUNCTION = re.compile(rf"\w+_({'|'.join(TYPES)})(x\d+)?")
 """The functions that a program defines."""
+_LONGEST_STEM = 200
+"""GLSL refuses a name of over 1,024 characters."""
 
 
 @remembered
 def _stem(hint: str) -> str:
     """ASCII, with no underscore at either end or beside another: compilers own those names."""
     letters = (c for c in unicodedata.normalize("NFKD", hint) if not unicodedata.combining(c))
-    stem = "_".join(re.findall(r"[A-Za-z0-9]+", "".join(letters)))
+    stem = "_".join(re.findall(r"[A-Za-z0-9]+", "".join(letters)))[:_LONGEST_STEM].rstrip("_")
     return stem if stem[:1].isalpha() and not stem.startswith("gl_") else f"v{stem}"
 
 

@@ -107,6 +107,9 @@ class BindingDevice(Device):
         for kernel, position, value in arguments:
             kernel.arguments[position], kernel.groups = value, None
 
+    def drop_arguments(self, kernel: Kernel) -> None:
+        kernel.arguments, kernel.groups, kernel.commands = {}, None, None
+
     def launch(self, grids: Sequence[Grid]) -> None:
         with self._driving():
             if stale := [grid for grid in grids if grid.kernel.groups != grid.groups]:

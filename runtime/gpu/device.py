@@ -168,6 +168,9 @@ class Device(ABC):
     def set_arguments(self, arguments: Sequence[tuple[Handle, int, Handle | bytes]]) -> None:
         """Each is a kernel, a position, and memory or the bytes of a number."""
 
+    def drop_arguments(self, kernel: Handle) -> None:  # noqa: B027
+        """For a platform whose kernels keep their memory alive. All must then be set again."""
+
     def tensor_map(self, memory: Handle, offset: int, layout: MapLayout) -> bytes:
         """The argument that describes the tensor at byte `offset` to the copy engine."""
         raise FusecError(f"{self.name} has no tensor maps; compile the model for this device")

@@ -26,6 +26,9 @@ class HoldingDevice(Device):
         for kernel, position, value in arguments:
             kernel.arguments[position] = value
 
+    def drop_arguments(self, kernel: Kernel) -> None:
+        kernel.arguments = {}
+
 
 def launches(grids: Sequence[Grid]) -> Iterator[tuple[Grid, list[Handle | bytes]]]:
     """Each with its arguments, of which the last is the number of its first task."""

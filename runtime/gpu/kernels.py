@@ -88,6 +88,11 @@ class Kernels:
             self._device.set_arguments(changes)
         self._call, self._banks = call, serials
 
+    def unbind(self) -> None:
+        self._call = None
+        for handle in self._handles:
+            self._device.drop_arguments(handle)
+
     def launch_fallible(self) -> None:
         """Of the call that was bound last, up to the last launch that can fail."""
         self._launch_part(0)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from threading import Lock
 
 import numpy as np
@@ -63,7 +64,7 @@ class Program:
                 elif kernels:
                     self._launch(kernels.launch_fallible, kernels.launch_rest)
             except OutOfMemory:
-                self._banks = []  # so that a smaller call can succeed
+                self._drop_arena()  # so that a smaller call can succeed
                 self.recycler.clear()
                 raise
 
@@ -136,11 +137,20 @@ class Program:
 
     def _grow_arena(self, needed: Sequence[int]) -> None:
         device = self.device
-        if len(needed) > len(self._banks) or any(
-            size > bank.capacity for size, bank in zip(needed, self._banks, strict=False)
-        ):
-            self._banks = []  # so that both arenas never exist at once
-            self._banks = [Allocation(device, with_headroom(device, size)) for size in needed]
+        pairs = list(zip_longest(needed, (bank.capacity for bank in self._banks), fillvalue=0))
+        if all(size <= room for size, room in pairs):
+            return
+        # If banks shrank, two sets of sizes could take turns to replace the arena.
+        sizes = [room if size <= room else with_headroom(device, size) for size, room in pairs]
+        if sum(sizes) > device.limits.memory_bytes // 4:
+            sizes = [with_headroom(device, size) for size in needed]
+        self._drop_arena()  # so that both arenas never exist at once
+        self._banks = [Allocation(device, size) for size in sizes]
+
+    def _drop_arena(self) -> None:
+        self._banks = []
+        for kernels in self._kernels.values():
+            kernels.unbind()
 
 
 def _has_instructions(arch: str | None, needs: str) -> bool:
@@ -183,4 +193,6 @@ def _check_limits(code: GpuCode, dispatches: Sequence[Dispatch], device: Device)
         count += len(each.maps) * MAP_BYTES // PARAMETER_BYTES
         if count > (most := limits.parameter_bytes // PARAMETER_BYTES):
             remedy = "combine fewer tensors in one operation, or compile with less fusion (-O0)"
+            if limits.bindings:  # Then they are all dimensions, which fusion does not add to.
+                remedy = "fix some named dimensions with --dim"
             raise refuse(f"{kernel} has {count} parameters", most, remedy)

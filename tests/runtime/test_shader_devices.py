@@ -1,6 +1,8 @@
 """Calls on Vulkan's and WebGPU's devices, where buffers are bound and launches are gathered."""
 
 import gc
+import os
+import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +17,8 @@ from numpy.testing import assert_array_equal
 import fusec
 from fusec import FusecError
 from fusec.runtime.executable import Executable, plan_of
-from fusec.runtime.gpu import bound, glslang, webgpu
+from fusec.runtime.gpu import bound, glslang, program, webgpu
+from fusec.runtime.gpu.arrays import Allocation
 from fusec.runtime.gpu.device import Unavailable
 from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.gpu.vulkan import adapters, queue
@@ -68,6 +71,37 @@ def test_the_arena_serves_sizes_in_any_order(target):
     assert len(executable.kernels) >= 6
     for size in (5, 1, 0, 5, 3001, 17, 5, 3001, 3100):
         assert_array_equal(executable(count(size)), count(size) + 6)
+
+
+@on_each
+def test_sizes_that_alternate_allocate_nothing(target):
+    source = "graph g(a: i32[n], b: i32[m]) { return (a + 1)[:, None] + (b + 1) }"
+    executable = compiled(source, target, opt_level=0)
+
+    def alternate():
+        for n, m in (4000, 1), (60, 60), (0, 7):
+            assert_array_equal(executable(count(n), count(m)), count(n)[:, None] + count(m) + 2)
+
+    alternate()
+    with patch.object(program, "Allocation", wraps=program.Allocation) as allocation:
+        alternate()
+    assert not allocation.called
+
+
+@on_each
+def test_an_arena_is_freed_before_a_larger_one_is_made(target):
+    executable = Executable(plan_of(compiled(CHAIN, target, opt_level=0)))
+    memory, alive = [], []
+
+    def allocate(*arguments):
+        alive.append(sum(each() is not None for each in memory))
+        memory.append(weakref.ref((made := Allocation(*arguments)).handle))
+        return made
+
+    with patch.object(program, "Allocation", allocate):
+        for size in 5, 5000:
+            assert_array_equal(executable(count(size)), count(size) + 6)
+    assert alive.count(0) == 2
 
 
 @on_each
@@ -150,6 +184,33 @@ def test_a_text_that_does_not_compile_is_reported(target):
     broken = replace(plan.code, text=plan.code.text.replace("return;", "return unheard_of;"))
     with pytest.raises(FusecError, match="unheard_of"):
         Executable(replace(plan, code=broken))(count(3))
+
+
+@on_each
+def test_names_that_a_language_refuses(target):
+    long = "x" * 1100
+    source = f"graph g({long}: i32[length], {long}y: i32[1]) {{ return {long} + {long}y * length }}"
+    assert_array_equal(compiled(source, target)(count(3), count(1) + 1), count(3) + 3)
+
+
+def test_too_many_dimensions_for_vulkan_are_refused():
+    device, plan = device_of("vulkan"), plan_of(compiled(NEXT, "vulkan"))
+    with (
+        patch.object(device, "limits", replace(device.limits, parameter_bytes=0)),
+        pytest.raises(FusecError, match="allows 0; fix some named dimensions"),
+    ):
+        Executable(plan, None, device)
+
+
+def test_vulkan_is_given_no_freed_memory(tmp_path):
+    """With these settings, glibc overwrites all that is freed."""
+    device_of("vulkan")
+    compiled(NEXT, "vulkan").save(tmp_path / "g.fgx")
+    script = "import sys, fusec, numpy; print(fusec.load(sys.argv[1])(numpy.int32([4, 6])))"
+    tunables = "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
+    environment = os.environ | {"GLIBC_TUNABLES": tunables, "PYTHONMALLOC": "malloc"}
+    command = sys.executable, "-c", script, tmp_path / "g.fgx"
+    assert subprocess.check_output(command, env=environment, text=True) == "[5 7]\n"
 
 
 def test_vulkan_says_when_it_is_out_of_memory():

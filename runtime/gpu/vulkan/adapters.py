@@ -81,9 +81,8 @@ def _describe(vk: Any, handle: Any) -> Adapter | None:
     pushed = vk.VkPhysicalDevicePushDescriptorPropertiesKHR()
     sizes = vk.VkPhysicalDeviceVulkan11Properties(pNext=pushed)
     later = vk.VkPhysicalDeviceVulkan12Properties(pNext=sizes)
-    vk.lib.vkGetPhysicalDeviceProperties2(
-        handle, vk.ffi.addressof(vk.VkPhysicalDeviceProperties2(pNext=later))
-    )
+    chain = vk.VkPhysicalDeviceProperties2(pNext=later)  # An address would not keep it alive.
+    vk.lib.vkGetPhysicalDeviceProperties2(handle, vk.ffi.addressof(chain))
     features, most = vk.vkGetPhysicalDeviceFeatures(handle), basic.limits
     memory = vk.vkGetPhysicalDeviceMemoryProperties(handle)
     heaps = memory.memoryHeaps[0 : memory.memoryHeapCount]
