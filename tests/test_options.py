@@ -1,20 +1,18 @@
 """The capabilities that a target, an architecture and a device add up to."""
 
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from fusec.caching.keys import plan_key
 from fusec.options import Options
+from fusec.runtime.gpu.device import Device, Limits
 
 HOPPER = ("tma", "specialised", "simple")
 
 
 def device(arch):
-    limits = SimpleNamespace(
-        cores=8, group_threads=1024, local_bytes=1 << 16, arch=arch, bindings=0
-    )
-    return SimpleNamespace(limits=limits)
+    return Mock(Device, limits=Limits(8, 1024, 1 << 16, 4096, 1 << 30, 1 << 30, 256, True, arch))
 
 
 @pytest.mark.parametrize(

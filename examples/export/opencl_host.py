@@ -1,5 +1,7 @@
 """Runs what `fusec export -t opencl` wrote, with pyopencl and nothing of fusec's.
 
+As a script, it runs the example nearest.fg:
+
 python examples/export/opencl_host.py build/nearest.json
 """
 

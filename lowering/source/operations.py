@@ -84,7 +84,7 @@ _GUARDED_ARITHMETIC: dict[str, Row] = {
     "mul": arithmetic.mul,
     "floor": arithmetic.to_whole("floor"),
     "ceil": arithmetic.to_whole("ceil"),
-    "round": arithmetic.to_whole("rint"),
+    "round": arithmetic.nearest_whole,
     **_opaque(neg=bits.negate, sign=order.sign, div=division.divide, sqrt=division.sqrt),
     **_opaque(floordiv=floats.floordiv, mod=floats.mod),
 }

@@ -73,7 +73,7 @@ def test_a_file_name_need_not_be_utf8(fusec):
 
 
 def test_code_for_another_chip_is_written_but_not_run(fusec):
-    architectures = fusec("targets").stdout.split("\n\n")[1].splitlines()
+    architectures = fusec("targets").stdout.split("\n\n")[2].splitlines()
     foreign = next(line.split()[0] for line in reversed(architectures) if "no: " in line)
     fusec(f"compile model.fg --arch {foreign}")
     assert "cannot run this code" in fusec("run model.fgx", 1).stderr
@@ -94,7 +94,7 @@ def test_an_error_in_the_source_starts_with_its_place(fusec):
         (".", "directory"),
         ("model.onnx", "cannot read model.onnx"),
         ("pair.fgx", "already compiled"),
-        ("model.fg -t hip", "has no target 'hip'"),
+        ("model.fg -t hip --arch sm_90", "unknown architecture 'sm_90' for hip"),
         ("model.fg --tune-dim bach=1", "did you mean 'batch'"),
         ("model.fg --precision tf32", "it is for GPUs"),
         ("model.fg --algorithm simple", "it is for GPUs"),

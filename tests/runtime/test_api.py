@@ -69,7 +69,7 @@ def test_a_file_compiles_with_fixed_dims_and_is_saved(tmp_path):
         ({"source": "absent.fg"}, "absent.fg"),
         ({"source": "model.onnx"}, "cannot read model.onnx"),
         ({"source": "model.fgx"}, "open it with fusec.load"),
-        ({"target": "hip"}, "this version of fusec has no target 'hip'"),
+        ({"target": "hip", "arch": "sm_90"}, "unknown architecture 'sm_90' for hip"),
         ({"target": "cpuu"}, "did you mean 'cpu'"),
         ({"target": ["cpu"]}, "there is no target"),
         ({"arch": 4}, "arch must be a name"),

@@ -101,6 +101,15 @@ def test_remainders_are_exact(shader):
     assert_same(whole[large], np.floor_divide(x, y)[large])
 
 
+def test_rounding_is_exact_at_every_magnitude(shader):
+    target, dtype = shader
+    near = 2.0 ** np.arange(56)[:, None] + [-1.5, -1, -0.75, -0.5, 0, 0.25, 0.5, 0.7, 1, 1.5]
+    x = np.concatenate([near, -near]).ravel().astype(dtype.numpy)
+    results = run(target, ["round(x)", "floor(x)", "ceil(x)"], x=x)
+    for function, actual in zip((np.rint, np.floor, np.ceil), results, strict=True):
+        assert_same(actual, function(x), function.__name__)
+
+
 TEMPTING = [
     *(f"x {symbol} x" for symbol in ("-", "/", "!=", ">=")),
     *(f"x {symbol} 0" for symbol in "+*/"),

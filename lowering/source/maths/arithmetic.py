@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from fusec.dtypes import DType
 from fusec.lowering.source.functions import Body, call_function, outlined
-from fusec.lowering.source.maths.bits import copysign
-from fusec.lowering.source.values import Operand, Value, builtin
+from fusec.lowering.source.maths.bits import absolute, copysign, exceeds, format_of
+from fusec.lowering.source.values import Operand, Value, builtin, where
 
 
 def opaque(x: Value) -> Value:
@@ -49,6 +49,14 @@ def to_whole(function: str) -> Callable[[Value], Value]:
         return opaque(copysign(builtin(function, x), x))
 
     return lambda x: call_function(f"{function}_{x.type}", formula, x)
+
+
+@outlined
+def nearest_whole(body: Body, x: Value) -> Value:
+    """A sum with a float that has no fraction rounds. lavapipe's own function is wrong in f64."""
+    large = 2.0 ** format_of(x).fraction_bits
+    size = body.let("size", opaque(opaque(absolute(x) + large) - large))
+    return opaque(where(exceeds(x, large), x, copysign(size, x)))
 
 
 def polynomial(

@@ -6,7 +6,7 @@ from fusec.dtypes import DType
 from fusec.lowering.maths.coefficients import ERFC, EXP, EXPM1, SMALL_ERF, SMALL_TANH
 from fusec.lowering.maths.constants import LN2_PARTS
 from fusec.lowering.source.functions import Body, outlined
-from fusec.lowering.source.maths.arithmetic import fma, opaque, polynomial
+from fusec.lowering.source.maths.arithmetic import fma, nearest_whole, opaque, polynomial
 from fusec.lowering.source.maths.bits import (
     I32,
     bits,
@@ -116,7 +116,7 @@ def erf(body: Body, x: Value) -> Value:
 @outlined
 def _extreme_erf(body: Body, x: Value) -> Value:
     """The bits of a subnormal number are in proportion to it."""
-    units = body.let("units", builtin("rint", to_float(magnitude(x)) * (2 / math.sqrt(math.pi))))
+    units = body.let("units", nearest_whole(to_float(magnitude(x)) * (2 / math.sqrt(math.pi))))
     return from_bits(where(isnan(x), bits(x), sign_bit(x) | to_word(units, x)))
 
 
