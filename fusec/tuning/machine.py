@@ -53,7 +53,7 @@ def _gpu(options: Options) -> Machine:
         options = options.on_device()
     except Unavailable as error:
         raise FusecError(f"cannot tune for {options.target} without a device: {error}") from None
-    target, device = options.gpu, options.device
+    target, device = options.gpu, options.gpu_device
     assert device is not None
     limits = device.limits
     if target.group_threads > limits.group_threads or target.local_bytes > limits.local_bytes:

@@ -74,7 +74,9 @@ class XlaDevice:
         """XLA may end the process if it is asked to compile for far more than there is."""
         if self.kind == "cpu":
             memory.require(size, purpose)
-        elif size > (most := (self.handle.memory_stats() or {}).get("bytes_limit", size)):
+            return
+        statistics: dict[str, int] = self.handle.memory_stats() or {}
+        if size > (most := statistics.get("bytes_limit", size)):
             raise OutOfMemory(
                 f"{purpose} needs {describe_bytes(size)} of memory, "
                 f"and XLA has {describe_bytes(most)} on {self.name}"
