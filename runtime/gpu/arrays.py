@@ -10,12 +10,13 @@ import numpy as np
 
 from fusec.dtypes import Array, DType
 from fusec.runtime import dlpack_capsules, memory
-from fusec.runtime.arguments import CpuArray, DeviceArray
+from fusec.runtime.arguments import CpuArray
 from fusec.runtime.dlpack_capsules import Described
 from fusec.runtime.gpu.device import Device, OutOfMemory
 from fusec.runtime.gpu.discovery import refuse_after_fork
 from fusec.runtime.gpu.exchange import Exchange
 from fusec.runtime.memory import describe_bytes
+from fusec.runtime.resident import ResidentArray
 from fusec.runtime.sizes import Shape
 
 WIDEST_ACCESS = 16
@@ -72,7 +73,7 @@ def _bytes_of(dense: Array) -> Array:
     return dense.reshape(-1).view(np.uint8)
 
 
-class GpuArray(DeviceArray):
+class GpuArray(ResidentArray):
     def __init__(self, allocation: Allocation, shape: Shape, dtype: np.dtype[Any]) -> None:
         super().__init__(shape, dtype)
         self.allocation = allocation
@@ -87,6 +88,12 @@ class GpuArray(DeviceArray):
     def numpy(self) -> Array:
         refuse_after_fork()
         return self.allocation.read(np.empty(self.shape, self.dtype))
+
+    def is_on(self, device: object) -> bool:
+        return self.allocation.device is device
+
+    def overlaps(self, other: object) -> bool:
+        return isinstance(other, GpuArray) and self.allocation is other.allocation
 
     def described(self) -> Described:
         address = self._exchange().address_of(self.allocation.handle)

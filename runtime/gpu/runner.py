@@ -7,16 +7,14 @@ from threading import Lock
 from typing import Any
 
 from fusec.dtypes import Array
-from fusec.errors import FusecError
 from fusec.runtime import arguments, artifact, memory
 from fusec.runtime.arguments import DeviceArray
 from fusec.runtime.gpu.arrays import GpuArray
-from fusec.runtime.gpu.call import Call
 from fusec.runtime.gpu.device import Device
 from fusec.runtime.gpu.discovery import find_device, refuse_after_fork
 from fusec.runtime.gpu.loans import NEVER_LENT, Loans
 from fusec.runtime.gpu.program import Program
-from fusec.runtime.plan import Argument, Plan
+from fusec.runtime.plan import Plan
 from fusec.runtime.sizes import CACHED_SHAPES
 
 
@@ -95,11 +93,14 @@ class GpuRunner:
     ) -> list[Any]:
         program, plan = loaded.program, self.plan
         given = [
-            _as_input(argument, value, program.device)
+            GpuArray.as_input(argument, value, program.device)
             for argument, value in zip(plan.inputs, values, strict=True)
         ]
         call = loaded.call_for(*[each.shape for each in given])
-        targets = _as_outputs(plan, call, given, out, program.device) if out else {}
+        targets: dict[str, GpuArray | Array] = {}
+        if out:
+            shapes = [shape for shape, _, _ in call.tensors[len(given) :]]
+            targets = GpuArray.as_outputs(plan, given, shapes, out, program.device)
 
         tensors: list[GpuArray] = []
         for argument, each, tensor in zip(plan.inputs, given, call.tensors, strict=False):
@@ -126,37 +127,3 @@ class GpuRunner:
                 allocate = loaded.host_outputs.allocator(tensor.shape, tensor.dtype)
                 results.append(tensor.allocation.read(allocate()))
         return results
-
-
-def _as_input(argument: Argument, value: object, device: Device) -> GpuArray | Array:
-    """An array of another device comes by way of the host."""
-    if not (isinstance(value, GpuArray) and value.allocation.device is device):
-        return arguments.as_input(argument, value)
-    if value.dtype != argument.dtype.numpy:
-        raise arguments.wrong_type(argument, value.dtype)
-    return value
-
-
-def _as_outputs(
-    plan: Plan,
-    call: Call,
-    inputs: Sequence[GpuArray | Array],
-    out: Mapping[str, object],
-    device: Device,
-) -> dict[str, GpuArray | Array]:
-    in_use = {f"input '{a.name}'": each for a, each in zip(plan.inputs, inputs, strict=True)}
-    targets: dict[str, GpuArray | Array] = {}
-    for argument, (shape, _, _) in zip(plan.outputs, call.tensors[len(inputs) :], strict=True):
-        if argument.name not in out:
-            continue
-        role, value = f"out['{argument.name}']", out[argument.name]
-        if isinstance(value, GpuArray) and value.allocation.device is device:
-            arguments.check_output_type(argument, shape, value)
-            for other_role, other in in_use.items():
-                if isinstance(other, GpuArray) and other.allocation is value.allocation:
-                    raise FusecError(f"{role} overlaps {other_role}")
-        else:
-            on_host = {name: x for name, x in in_use.items() if not isinstance(x, GpuArray)}
-            value = arguments.as_output(argument, shape, value, on_host)
-        in_use[role] = targets[argument.name] = value
-    return targets

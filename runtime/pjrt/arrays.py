@@ -2,13 +2,13 @@
 
 from fusec.dtypes import Array
 from fusec.runtime import memory
-from fusec.runtime.arguments import DeviceArray
 from fusec.runtime.gpu.device import Handle
 from fusec.runtime.gpu.discovery import refuse_after_fork
 from fusec.runtime.gpu.stablehlo import XlaDevice
+from fusec.runtime.resident import ResidentArray
 
 
-class XlaArray(DeviceArray):
+class XlaArray(ResidentArray):
     """XLA's buffers never change, so a call that writes this array gives it another."""
 
     def __init__(self, device: XlaDevice, buffer: Handle) -> None:
@@ -25,3 +25,9 @@ class XlaArray(DeviceArray):
     def numpy(self) -> Array:
         refuse_after_fork()
         return self.device.view(self.buffer).copy()
+
+    def is_on(self, device: object) -> bool:
+        return self.device is device
+
+    def overlaps(self, other: object) -> bool:
+        return self is other

@@ -6,14 +6,13 @@ from threading import Lock
 from typing import Any
 
 from fusec.dtypes import Array
-from fusec.errors import FusecError
 from fusec.runtime import arguments, artifact, memory
 from fusec.runtime.arguments import DeviceArray
 from fusec.runtime.gpu.device import Handle
 from fusec.runtime.gpu.discovery import refuse_after_fork
 from fusec.runtime.gpu.stablehlo import XlaDevice, find_device
 from fusec.runtime.pjrt.arrays import XlaArray
-from fusec.runtime.pjrt.program import Call, Program
+from fusec.runtime.pjrt.program import Program
 from fusec.runtime.plan import Argument, Plan
 
 
@@ -53,23 +52,24 @@ class XlaRunner:
     def execute_into(self, values: Sequence[object], out: Mapping[str, object]) -> list[Any]:
         program, plan = self._load(), self.plan
         device = program.device
-        given = {
-            f"input '{argument.name}'": _as_input(argument, value, device)
+        given = [
+            XlaArray.as_input(argument, value, device)
             for argument, value in zip(plan.inputs, values, strict=True)
-        }
-        call = program.call_for(*(each.shape for each in given.values()))
-        targets = _as_outputs(plan, call, given, out, device)
+        ]
+        call = program.call_for(*(each.shape for each in given))
+        shapes = [form.shape for form in call.outputs]
+        targets = XlaArray.as_outputs(plan, given, shapes, out, device)
         stays = any(isinstance(value, DeviceArray) for value in values)
         returns_early = stays or any(isinstance(x, XlaArray) for x in targets.values())
 
-        def on_device(argument: Argument, role: str, tensor: XlaArray | Array) -> Handle:
+        def on_device(argument: Argument, tensor: XlaArray | Array) -> Handle:
             if isinstance(tensor, XlaArray):
                 return tensor.buffer
-            dense = arguments.as_dense(tensor, argument.dtype, role)
+            dense = arguments.as_dense(tensor, argument.dtype, f"input '{argument.name}'")
             # Once the call has returned, the caller may change what XLA has yet to read.
             return XlaArray.copy_of(device, dense).buffer if returns_early else device.upload(dense)
 
-        inputs = [on_device(x, *each) for x, each in zip(plan.inputs, given.items(), strict=True)]
+        inputs = [on_device(*each) for each in zip(plan.inputs, given, strict=True)]
         buffers = program.run(call, inputs)
         if returns_early:
             device.watch(buffers[0])
@@ -85,35 +85,3 @@ class XlaRunner:
                 target[...] = device.view(buffer)
             results.append(out[argument.name])
         return results
-
-
-def _as_input(argument: Argument, value: object, device: XlaDevice) -> XlaArray | Array:
-    """An array of another device comes by way of the host."""
-    if not (isinstance(value, XlaArray) and value.device is device):
-        return arguments.as_input(argument, value)
-    if value.dtype != argument.dtype.numpy:
-        raise arguments.wrong_type(argument, value.dtype)
-    return value
-
-
-def _as_outputs(
-    plan: Plan,
-    call: Call,
-    inputs: Mapping[str, XlaArray | Array],
-    out: Mapping[str, object],
-    device: XlaDevice,
-) -> dict[str, XlaArray | Array]:
-    in_use, targets = dict(inputs), dict[str, XlaArray | Array]()
-    for argument, form in zip(plan.outputs, call.outputs, strict=True):
-        if argument.name not in out:
-            continue
-        role, value = f"out['{argument.name}']", out[argument.name]
-        if isinstance(value, XlaArray) and value.device is device:
-            arguments.check_output_type(argument, form.shape, value)
-            if same := next((name for name, other in in_use.items() if other is value), None):
-                raise FusecError(f"{role} overlaps {same}")
-        else:
-            on_host = {name: x for name, x in in_use.items() if not isinstance(x, XlaArray)}
-            value = arguments.as_output(argument, form.shape, value, on_host)
-        in_use[role] = targets[argument.name] = value
-    return targets
