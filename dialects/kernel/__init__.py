@@ -1,0 +1,146 @@
+"""The `kernel` dialect: buffers, `scf` loops and 1-D vectors, with no decision left.
+
+A kernel is a `func.func` whose arguments are buffers. It runs once per task, and tasks may run
+at the same time. Values have builtin scalar or vector types; offsets are `i64`, and count
+elements. An `scf.for` has a positive step. The emitter copies its body `unroll` times, and makes
+one marked `outline` a function of its own, where nothing else competes for its registers.
+
+On a GPU a task is a work-group: every one of the function's `threads` runs its body. Values there
+are scalars, and only `kernel.copy` is wider. Offsets and counters have the type `index`, whose
+arithmetic never wraps: it has 32 bits where every launch's `reach` allows that, and otherwise 64.
+
+The model's own function allocates tensors and launches kernels.
+"""
+
+from fusec.dialects.kernel.effects import (
+    CACHE_LINE,
+    FailOp,
+    ForeignOp,
+    LoadOp,
+    MisalignmentOp,
+    PrefetchOp,
+    ScratchOp,
+    StoreOp,
+    StreamOp,
+    TransposeOp,
+)
+from fusec.dialects.kernel.launches import AllocOp, LaunchOp, PythonOp, ResultsOp
+from fusec.dialects.kernel.types import GPU_INDEX, INDEX, BufferType, Lanes, element_of, lanes_of
+from fusec.dialects.kernel.values import (
+    AnyOp,
+    ApplyOp,
+    BitcastOp,
+    CastOp,
+    ConstantOp,
+    DimOp,
+    DotOp,
+    FoldOp,
+    IotaOp,
+    PreviousOp,
+    SplatOp,
+    TaskOp,
+    ValueOp,
+)
+from fusec.dialects.kernel.work_groups import (
+    WORD,
+    ArrayOp,
+    BarrierOp,
+    CommentOp,
+    CopyOp,
+    PartOp,
+    StorePartOp,
+    ThreadOp,
+    WordOp,
+    local_bytes_of,
+    local_offsets,
+    resident_of,
+    space_of,
+    threads_of,
+)
+
+__all__ = [
+    "CACHE_LINE",
+    "GPU_INDEX",
+    "INDEX",
+    "OPERATIONS",
+    "WORD",
+    "AllocOp",
+    "AnyOp",
+    "ApplyOp",
+    "ArrayOp",
+    "BarrierOp",
+    "BitcastOp",
+    "BufferType",
+    "CastOp",
+    "CommentOp",
+    "ConstantOp",
+    "CopyOp",
+    "DimOp",
+    "DotOp",
+    "FailOp",
+    "FoldOp",
+    "ForeignOp",
+    "IotaOp",
+    "Lanes",
+    "LaunchOp",
+    "LoadOp",
+    "MisalignmentOp",
+    "PartOp",
+    "PrefetchOp",
+    "PreviousOp",
+    "PythonOp",
+    "ResultsOp",
+    "ScratchOp",
+    "SplatOp",
+    "StoreOp",
+    "StorePartOp",
+    "StreamOp",
+    "TaskOp",
+    "ThreadOp",
+    "TransposeOp",
+    "ValueOp",
+    "WordOp",
+    "element_of",
+    "lanes_of",
+    "local_bytes_of",
+    "local_offsets",
+    "resident_of",
+    "space_of",
+    "threads_of",
+]
+
+OPERATIONS = (
+    ConstantOp,
+    DimOp,
+    TaskOp,
+    PreviousOp,
+    IotaOp,
+    ApplyOp,
+    CastOp,
+    BitcastOp,
+    DotOp,
+    SplatOp,
+    FoldOp,
+    AnyOp,
+    ScratchOp,
+    LoadOp,
+    StoreOp,
+    TransposeOp,
+    PrefetchOp,
+    StreamOp,
+    MisalignmentOp,
+    FailOp,
+    ForeignOp,
+    ThreadOp,
+    ArrayOp,
+    CopyOp,
+    PartOp,
+    WordOp,
+    StorePartOp,
+    BarrierOp,
+    CommentOp,
+    AllocOp,
+    LaunchOp,
+    ResultsOp,
+    PythonOp,
+)
