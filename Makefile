@@ -3,14 +3,21 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-platforms test-races test-models lint bench clean
+.PHONY: demo test test-slow test-browser test-platforms test-races test-models lint bench clean
 
 demo: $(VENV)/has-fusec
 	$(BIN)/fusec compile examples/model.fg -o model.fgx
 	$(BIN)/fusec run model.fgx --dim batch=4
 
 test: $(VENV)/has-test
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto -m "not (slow or browser or hiprtc or oclgrind or models)"
+
+test-slow: $(VENV)/has-test
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto -m "slow and not (browser or hiprtc or oclgrind or models)"
+
+# Needs chromium (Debian: apt install chromium).
+test-browser: $(VENV)/has-test $(VENV)/has-browser
+	$(BIN)/pytest -m browser
 
 # The cases that `make test` leaves out on two platforms.
 test-platforms: $(VENV)/has-test
