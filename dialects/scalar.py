@@ -1,17 +1,20 @@
 """The table of scalar operations. Every IR level uses it, at any number of lanes.
 
 Integer arithmetic wraps, and integer division by zero gives zero. A half-precision operation
-computes in f32 and rounds its result.
+computes in f32 and rounds its result. A row with a formula needs no code anywhere else.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from fusec.dialects.formula import Formula
 from fusec.dtypes import Array, DType, Number
+
+T = TypeVar("T")
 
 FLOATS = frozenset(dtype for dtype in DType if dtype.is_float)
 INTEGERS = frozenset(dtype for dtype in DType if dtype.is_integer)
@@ -29,8 +32,14 @@ class ScalarOp:
     cost: int
     """Roughly the number of machine instructions."""
     numpy: Callable[..., Any]
-    """The definition."""
+    """Its meaning, for the reference and for folding."""
+    formula: Formula | None = None
+    """How a back end computes it, unless it has a spelling of its own."""
+    ulps: int = 0
+    """The largest error of compiled code in floats. At 0 it has NumPy's bits."""
     predicate: bool = False
+    internal: bool = False
+    """Whether only passes make it. Any other row is an operator or a function of `.fg`."""
 
     def result_type(self, operands: Sequence[DType]) -> DType | None:
         """None if the operation does not take these operands."""
@@ -43,6 +52,22 @@ class ScalarOp:
         if len(set(operands)) != 1 or operands[0] not in self.accepts:
             return None
         return DType.BOOL if self.predicate else operands[0]
+
+    def expand(
+        self,
+        operands: Sequence[T],
+        dtype: DType,
+        apply: Callable[[str, Sequence[T]], T],
+        constant: Callable[[Number], T],
+        share: Callable[[T], T] = lambda value: value,
+    ) -> T:
+        """Its formula in a back end's values. `constant` gets numbers of the operands' `dtype`."""
+        assert self.formula, f"{self.name} has neither a formula nor a spelling for {dtype}"
+
+        def typed(number: Number) -> T:
+            return constant(cast(np.asarray(number), dtype).item())
+
+        return self.formula.evaluate(operands, apply, typed, share)
 
 
 def _erf(x: Array) -> Array:
@@ -70,42 +95,44 @@ SCALAR_OPS = {
         ScalarOp("div", 2, FLOATS, 6, np.divide),
         ScalarOp("floordiv", 2, NUMBERS, 30, np.floor_divide),
         ScalarOp("mod", 2, NUMBERS, 30, np.mod),
-        ScalarOp("pow", 2, NUMBERS, 80, _power),
-        ScalarOp("fma", 3, FLOATS, 1, _fused_multiply_add),
+        ScalarOp("pow", 2, NUMBERS, 80, _power, ulps=4),
+        ScalarOp("fma", 3, FLOATS, 1, _fused_multiply_add, internal=True),
         ScalarOp("maximum", 2, ANY, 2, np.maximum),
         ScalarOp("minimum", 2, ANY, 2, np.minimum),
         ScalarOp("neg", 1, NUMBERS, 1, np.negative),
         ScalarOp("abs", 1, NUMBERS, 1, np.abs),
-        ScalarOp("sign", 1, NUMBERS, 3, np.sign),
+        ScalarOp(
+            "sign", 1, NUMBERS, 3, np.sign, Formula("where(x > 0, 1, where(x < 0, -1, abs(x)))")
+        ),
         ScalarOp("floor", 1, FLOATS, 1, np.floor),
         ScalarOp("ceil", 1, FLOATS, 1, np.ceil),
         ScalarOp("round", 1, FLOATS, 1, np.rint),
         ScalarOp("sqrt", 1, FLOATS, 8, np.sqrt),
-        ScalarOp("exp", 1, FLOATS, 16, np.exp),
-        ScalarOp("expm1", 1, FLOATS, 20, np.expm1),
-        ScalarOp("log", 1, FLOATS, 24, np.log),
-        ScalarOp("log1p", 1, FLOATS, 30, np.log1p),
-        ScalarOp("sin", 1, FLOATS, 30, np.sin),
-        ScalarOp("cos", 1, FLOATS, 30, np.cos),
-        ScalarOp("tanh", 1, FLOATS, 24, np.tanh),
-        ScalarOp("erf", 1, FLOATS, 24, _erf),
-        ScalarOp("isnan", 1, FLOATS, 1, np.isnan, predicate=True),
+        ScalarOp("exp", 1, FLOATS, 16, np.exp, ulps=4),
+        ScalarOp("expm1", 1, FLOATS, 20, np.expm1, ulps=4),
+        ScalarOp("log", 1, FLOATS, 24, np.log, ulps=4),
+        ScalarOp("log1p", 1, FLOATS, 30, np.log1p, ulps=4),
+        ScalarOp("sin", 1, FLOATS, 30, np.sin, ulps=4),
+        ScalarOp("cos", 1, FLOATS, 30, np.cos, ulps=4),
+        ScalarOp("tanh", 1, FLOATS, 24, np.tanh, ulps=4),
+        ScalarOp("erf", 1, FLOATS, 24, _erf, ulps=4),
+        ScalarOp("isnan", 1, FLOATS, 1, np.isnan, Formula("x != x"), predicate=True),
         ScalarOp("eq", 2, ANY, 1, np.equal, predicate=True),
-        ScalarOp("ne", 2, ANY, 1, np.not_equal, predicate=True),
+        ScalarOp("ne", 2, ANY, 1, np.not_equal, Formula("~(x == y)"), predicate=True),
         ScalarOp("lt", 2, ANY, 1, np.less, predicate=True),
         ScalarOp("le", 2, ANY, 1, np.less_equal, predicate=True),
-        ScalarOp("gt", 2, ANY, 1, np.greater, predicate=True),
-        ScalarOp("ge", 2, ANY, 1, np.greater_equal, predicate=True),
+        ScalarOp("gt", 2, ANY, 1, np.greater, Formula("y < x"), predicate=True),
+        ScalarOp("ge", 2, ANY, 1, np.greater_equal, Formula("y <= x"), predicate=True),
         ScalarOp("and", 2, BITS, 1, np.bitwise_and),
         ScalarOp("or", 2, BITS, 1, np.bitwise_or),
         ScalarOp("xor", 2, BITS, 1, np.bitwise_xor),
         ScalarOp("not", 1, BITS, 1, np.invert),
         ScalarOp("where", 3, ANY, 1, np.where),
-        # Its operand. A product behind it is not fused into a sum.
-        ScalarOp("rounded", 1, FLOATS, 0, np.positive),
+        # A product behind it is not fused into a sum.
+        ScalarOp("rounded", 1, FLOATS, 0, np.positive, Formula("x"), internal=True),
         # For addresses: they never trap, but need a dividend >= 0 and a divisor > 0 to be right.
-        ScalarOp("quotient", 2, INTEGERS, 4, np.floor_divide),
-        ScalarOp("remainder", 2, INTEGERS, 4, np.mod),
+        ScalarOp("quotient", 2, INTEGERS, 4, np.floor_divide, internal=True),
+        ScalarOp("remainder", 2, INTEGERS, 4, np.mod, internal=True),
     )
 }
 

@@ -21,7 +21,7 @@ from fusec.compiler.builder.reductions import Axes
 from fusec.compiler.fg import limits
 from fusec.compiler.fg.diagnostics import suggestion
 from fusec.compiler.fg.objects import Native, Scope
-from fusec.compiler.fg.operators import compute
+from fusec.compiler.fg.operators import BINARY, UNARY, compute
 from fusec.compiler.weights import Weights
 from fusec.dialects import scalar
 from fusec.dialects.index import Index
@@ -36,6 +36,20 @@ def _unary(name: str, builder: Builder, x: Operand) -> Operand:
 
 def _binary(name: str, builder: Builder, x: Operand, y: Operand) -> Operand:
     return compute(builder, name, x, y)
+
+
+def _ternary(name: str, builder: Builder, x: Operand, y: Operand, z: Operand) -> Operand:
+    return compute(builder, name, x, y, z)
+
+
+def _rows() -> dict[str, Callable[..., Operand]]:
+    """Those of the scalar table that no operator stands for."""
+    operators = {*UNARY.values(), *BINARY.values()}
+    return {
+        name: partial((_unary, _binary, _ternary)[op.arity - 1], name)
+        for name, op in scalar.SCALAR_OPS.items()
+        if not (op.internal or name in operators)
+    }
 
 
 def _where(builder: Builder, condition: Value | bool, x: Operand, y: Operand) -> Operand:
@@ -142,12 +156,7 @@ def _has_weight(weights: Weights | None, name: str) -> bool:
     return weights is not None and name in weights.names
 
 
-_UNARY = "abs sign exp expm1 log log1p sqrt sin cos tanh erf floor ceil round isnan"
-
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: partial(_unary, name) for name in _UNARY.split()},
-    "maximum": partial(_binary, "maximum"),
-    "minimum": partial(_binary, "minimum"),
     "where": _where,
     "cast": _cast,
     "widen": _widen,
@@ -199,7 +208,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def builtin_scope(weights: Weights | None) -> Scope:
-    functions = _FUNCTIONS | {
+    functions = {
+        **_rows(),
+        **_FUNCTIONS,
         "weight": partial(_weight, weights),
         "has_weight": partial(_has_weight, weights),
     }

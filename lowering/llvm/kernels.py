@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from fusec.lowering.llvm.dots import dot
 from fusec.lowering.llvm.foreign import Foreign
 from fusec.lowering.llvm.loops import counted_loop
 from fusec.lowering.llvm.memory import Access, Pointer, finish_streams, scaled, stored_as
-from fusec.lowering.llvm.operations import OPERATIONS
+from fusec.lowering.llvm.operations import OPERATIONS, apply
 from fusec.lowering.llvm.primitives import any_lane, splat
 from fusec.lowering.llvm.transposes import transposer
 from fusec.lowering.llvm.vectors import Vector
@@ -120,7 +120,7 @@ class KernelWriter:
     def _apply(self, op: kernel.ApplyOp) -> Vector:
         cases = list(zip(*(self._values[each] for each in op.operands), strict=True))
         groups = (cases[start : start + _CHAINS] for start in range(0, len(cases), _CHAINS))
-        formula = OPERATIONS[op.op.data]
+        formula = partial(apply, op.op.data)
         return tuple(each for group in groups for each in self._function.interleave(formula, group))
 
     def _cast(self, op: kernel.CastOp) -> Vector:

@@ -1,7 +1,8 @@
 """How each row of the scalar table is computed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from fusec.dialects.scalar import SCALAR_OPS
 from fusec.lowering.llvm import division
 from fusec.lowering.llvm.maths.exponential import erf, exp, expm1, tanh
 from fusec.lowering.llvm.maths.logarithm import log, log1p
@@ -15,14 +16,6 @@ def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda x: x.intrinsic(name)
 
 
-def _rounded(x: Value) -> Value:
-    return x  # Nothing here fuses operations.
-
-
-def _sign(x: Value) -> Value:
-    return where(x > 0, 1, where(x < 0, -1, where(x.eq(0), 0, x)))
-
-
 OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": Value.__add__,
     "sub": Value.__sub__,
@@ -34,10 +27,8 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "fma": fma,
     "maximum": maximum,
     "minimum": minimum,
-    "rounded": _rounded,
     "neg": Value.__neg__,
     "abs": Value.__abs__,
-    "sign": _sign,
     "floor": _intrinsic("floor"),
     "ceil": _intrinsic("ceil"),
     "round": _intrinsic("roundeven"),
@@ -65,3 +56,10 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "quotient": division.quotient,
     "remainder": division.remainder,
 }
+"""The rows that have no formula, or a better way."""
+
+
+def apply(name: str, operands: Sequence[Value]) -> Value:
+    if name in OPERATIONS:
+        return OPERATIONS[name](*operands)
+    return SCALAR_OPS[name].expand(operands, operands[0].dtype, apply, operands[0].like)

@@ -75,7 +75,9 @@ class Function:
         self._slots[name] = f"  %{name} = alloca i64"
         return f"%{name}"
 
-    def interleave(self, formula: Callable[..., Value], cases: Sequence[Values]) -> list[Value]:
+    def interleave(
+        self, formula: Callable[[Values], Value], cases: Sequence[Values]
+    ) -> list[Value]:
         """Applies a formula to several sets of operands, taking an instruction of each in turn.
 
         A long formula is a chain of latencies, and a core looks too few instructions ahead to
@@ -84,7 +86,7 @@ class Function:
         block, marks = self._block, [len(self._lines)]
         results: list[Value] = []
         for operands in cases:
-            results.append(formula(*operands))
+            results.append(formula(operands))
             marks.append(len(self._lines))
         if self._block == block:
             chains = [self._lines[start:stop] for start, stop in pairwise(marks)]

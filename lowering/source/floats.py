@@ -52,11 +52,6 @@ def minimum(_: Body, a: Value, b: Value) -> Value:
 
 
 @outlined
-def sign(_: Body, x: Value) -> Value:
-    return where(x > 0, 1, where(x < 0, -1, builtin("fabs", x)))
-
-
-@outlined
 def tanh(_: Body, x: Value) -> Value:
     """PoCL's never reaches 1, which would leave the tanh form of GELU a slope far below zero."""
     saturated = builtin("fabs", x) > (9 if x.type is DType.F32 else 19)

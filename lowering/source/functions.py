@@ -49,14 +49,17 @@ class Body:
         self.lines += braced(header, inner.lines)
 
 
-def call_function(name: str, formula: Callable[..., Value], *arguments: Value) -> Value:
+def call_function(
+    name: str, formula: Callable[..., Value], *arguments: Value, names: Sequence[str] = ()
+) -> Value:
     """`formula` takes a `Body` and the parameters. It returns a value of the type that ends `name`.
 
-    That ending also keeps users' names from hiding the function.
+    That ending also keeps users' names from hiding the function. The parameters have the `names`,
+    or else those of the formula's own.
     """
     program = arguments[0].program
     if name not in program.functions:
-        names = list(inspect.signature(formula).parameters)[1:]
+        names = names or list(inspect.signature(formula).parameters)[1:]
         parameters = {each: value.type for each, value in zip(names, arguments, strict=True)}
         body = Body(program)
         result = formula(body, *(program.named(*each) for each in parameters.items()))

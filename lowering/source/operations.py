@@ -1,10 +1,18 @@
-"""How each row of the scalar table is printed. No row prints an operand twice."""
+"""How each row of the scalar table is printed. No row prints an operand twice.
+
+The tables have the rows that have no formula, or a better way. `rounded` needs none: a preamble
+forbids contraction, or else a product is opaque.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
 
+from fusec.dialects.formula import PARAMETERS
+from fusec.dialects.scalar import SCALAR_OPS, ScalarOp
 from fusec.dtypes import DType
 from fusec.lowering.source import floats, integers
+from fusec.lowering.source.functions import Body, call_function
 from fusec.lowering.source.maths import (
     arithmetic,
     bits,
@@ -15,14 +23,10 @@ from fusec.lowering.source.maths import (
     power,
     trigonometry,
 )
-from fusec.lowering.source.syntax import Type
+from fusec.lowering.source.syntax import INDEX, Syntax, Type
 from fusec.lowering.source.values import Value, builtin, where
 
 Row = Callable[..., Value]
-
-
-def _itself(x: Value) -> Value:
-    return x
 
 
 def _opaque(**rows: Row) -> dict[str, Row]:
@@ -61,20 +65,15 @@ _ARITHMETIC: dict[str, Row] = {
     "mod": floats.mod,
     "maximum": floats.maximum,
     "minimum": floats.minimum,
-    "sign": floats.sign,
     "abs": partial(builtin, "fabs"),
     "round": partial(builtin, "rint"),
-    "rounded": _itself,  # A preamble forbids contraction, or else a product is opaque.
 }
 
 _GUARDED_ARITHMETIC: dict[str, Row] = {
-    **_ARITHMETIC,
+    "fma": partial(builtin, "fma"),
     "eq": order.equal,
-    "ne": order.unequal,
     "lt": order.less,
     "le": order.at_most,
-    "gt": order.greater,
-    "ge": order.at_least,
     "maximum": order.maximum,
     "minimum": order.minimum,
     "isnan": bits.isnan,
@@ -151,15 +150,35 @@ _WIDENED: dict[Type, DType] = {
 
 
 def apply(name: str, operands: Sequence[Value]) -> Value:
-    type, syntax = operands[0].type, operands[0].program.syntax
+    type = operands[0].type
     if name == "where":
         return where(*operands)
+    row = _rows_for(name, type, operands[0].program.syntax).get(name)
+    if row is None:
+        return _by_formula(SCALAR_OPS[name], operands)
     if type in _WIDENED and name not in _COMPARISONS:
-        return _INTEGERS[name](*(each.convert(_WIDENED[type]) for each in operands)).convert(type)
-    if type.is_float and name in _TRANSCENDENTALS:
-        rows = _TRANSCENDENTALS if syntax.has_maths else _OWN_TRANSCENDENTALS
-    elif type.is_float:
-        rows = _ARITHMETIC if syntax.is_strict else _GUARDED_ARITHMETIC
-    else:
-        rows = _BOOLS if type is DType.BOOL else _INTEGERS
-    return rows[name](*operands)
+        return row(*(each.convert(_WIDENED[type]) for each in operands)).convert(type)
+    return row(*operands)
+
+
+def _rows_for(name: str, type: Type, syntax: Syntax) -> dict[str, Row]:
+    if not type.is_float:
+        return _BOOLS if type is DType.BOOL else _INTEGERS
+    if name in _TRANSCENDENTALS:
+        return _TRANSCENDENTALS if syntax.has_maths else _OWN_TRANSCENDENTALS
+    return _ARITHMETIC if syntax.is_strict else _GUARDED_ARITHMETIC
+
+
+def _by_formula(op: ScalarOp, operands: Sequence[Value]) -> Value:
+    """It becomes a function if it would print anything twice."""
+    type, like = operands[0].type, operands[0].like
+    dtype = DType.I64 if type is INDEX else type
+    if not (op.formula and op.formula.shares):
+        return op.expand(operands, dtype, apply, like)
+
+    def formula(body: Body, *parameters: Value) -> Value:
+        names = (f"t{number}" for number in count())
+        return op.expand(parameters, dtype, apply, like, lambda x: body.let(next(names), x))
+
+    name = f"{op.name}_of_{type}" + "_bool" * op.predicate
+    return call_function(name, formula, *operands, names=PARAMETERS[: op.arity])

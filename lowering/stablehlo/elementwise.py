@@ -24,17 +24,24 @@ NATIVE = {
     **{name: name for name in ("sign", "and", "or", "xor", "not")},
     **{name: name.upper() for name in ("eq", "ne", "lt", "le", "gt", "ge")},
 }
-"""StableHLO's name for each operation, where the tables below have no formula for the type."""
+"""StableHLO's name for each operation, where the tables below have nothing for the type."""
 
 
 def elementwise(name: str, operands: Sequence[Value], shape: Shape) -> Value:
     dtype = operands[-1].dtype
     if name == "where":
         return select(*(broadcast(each, shape) for each in operands))
-    formulas = _FLOATS if dtype.is_float else _UNSIGNED if dtype.is_unsigned else _SIGNED
-    formula = formulas.get(name) or partial(apply, NATIVE[name])
-    result = formula(*(broadcast(sealed(widened(each)), shape) for each in operands))
-    return result if SCALAR_OPS[name].predicate else cast(result, dtype)
+    op, operands = SCALAR_OPS[name], [*map(widened, operands)]
+    spellings = _FLOATS if dtype.is_float else _UNSIGNED if dtype.is_unsigned else _SIGNED
+    if name in spellings or name in NATIVE:
+        spelling = spellings.get(name) or partial(apply, NATIVE[name])
+        result = spelling(*(broadcast(sealed(each), shape) for each in operands))
+    else:
+        first = operands[0]
+        step = partial(elementwise, shape=shape)
+        number = partial(first.writer.full, dtype=first.dtype)
+        result = broadcast(op.expand(operands, first.dtype, step, number), shape)
+    return result if op.predicate else cast(result, dtype)
 
 
 def _has_other_sign(remainder: Value, divisor: Value) -> Value:
@@ -101,23 +108,22 @@ def _unsigned_sign(x: Value) -> Value:
     return apply("minimum", x, 1)
 
 
-_Formulas = dict[str, Callable[..., Value]]
-_FLOATS: _Formulas = {
+_Spellings = dict[str, Callable[..., Value]]
+_FLOATS: _Spellings = {
     "div": divide,
     "sqrt": sqrt,
     "floordiv": _float_floordiv,
     "mod": _float_mod,
     "sign": _float_sign,
-    "isnan": Value.isnan,
     "exp": maths.exp,
     "expm1": maths.expm1,
     "log1p": maths.log1p,
     "tanh": maths.tanh,
     "erf": maths.erf,
 }
-_SIGNED: _Formulas = {
+_SIGNED: _Spellings = {
     "floordiv": _integer_floordiv,
     "mod": _integer_mod,
     "pow": partial(mapped, _integer_power),
 }
-_UNSIGNED: _Formulas = _SIGNED | {"abs": _unsigned_abs, "sign": _unsigned_sign}
+_UNSIGNED: _Spellings = _SIGNED | {"abs": _unsigned_abs, "sign": _unsigned_sign}

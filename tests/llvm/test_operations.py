@@ -8,7 +8,7 @@ from fusec.dialects.kernel import lanes_of
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dtypes import DType
 from fusec.lowering.llvm.operations import OPERATIONS
-from tests.llvm.harness import APPROXIMATE, HOST, Program, chips, elementwise, operation, signature
+from tests.llvm.harness import HOST, Program, chips, elementwise, operation, signature
 from tests.llvm.samples import assert_same, edges, operands
 
 WIDTH = 13
@@ -16,14 +16,15 @@ WIDTH = 13
 
 
 def test_every_row_is_emitted():
-    assert OPERATIONS.keys() == SCALAR_OPS.keys()
+    with_formulas = {name for name, op in SCALAR_OPS.items() if op.formula}
+    assert OPERATIONS.keys() | with_formulas == SCALAR_OPS.keys()
 
 
 def exact_rows(dtype):
     if dtype.is_half:
         return ["where"]
     rows = [name for name, op in SCALAR_OPS.items() if dtype in op.accepts]
-    return [name for name in rows if not (dtype.is_float and name in APPROXIMATE)]
+    return [name for name in rows if not (dtype.is_float and SCALAR_OPS[name].ulps)]
 
 
 @chips

@@ -6,7 +6,6 @@ import pytest
 from fusec.dialects import scalar
 from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dtypes import DType
-from tests.llvm.harness import APPROXIMATE
 from tests.llvm.samples import assert_same, edges, operands
 from tests.source.harness import INDEX, Program, elementwise
 
@@ -18,7 +17,7 @@ def exact_rows(dtype):
     if dtype.is_half:
         return []
     rows = [name for name, op in SCALAR_OPS.items() if dtype in op.accepts and name != "where"]
-    return [name for name in rows if not (dtype.is_float and name in APPROXIMATE)]
+    return [name for name in rows if not (dtype.is_float and SCALAR_OPS[name].ulps)]
 
 
 def row(name):

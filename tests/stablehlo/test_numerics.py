@@ -25,13 +25,12 @@ F16, BF16, F32, F64 = DType.F16, DType.BF16, DType.F32, DType.F64
 OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%"}
 OPERATORS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 OPERATORS |= {"pow": "**", "and": "&", "or": "|", "xor": "^"}
-ONLY_IN_KERNELS = ("fma", "rounded", "quotient", "remainder")
 
 
 def spelling(name):
     if name in OPERATORS:
         return f"a {OPERATORS[name]} b"
-    call = f"{name}({', '.join('ab'[: SCALAR_OPS[name].arity])})"
+    call = f"{name}({', '.join('aba'[: SCALAR_OPS[name].arity])})"
     return {"neg": "-a", "not": "~a"}.get(name, call)
 
 
@@ -60,11 +59,12 @@ def types(*usual):
 @types(F32, DType.I8, DType.U16, DType.BOOL)
 @np.errstate(all="ignore")
 def test_exact_rows(dtype):
-    skipped = ("where", *ONLY_IN_KERNELS, *(APPROXIMATE if dtype.is_float else ()))
+    skipped = {x for x, op in SCALAR_OPS.items() if op.internal or (op.ulps and dtype.is_float)}
+    skipped.add("where")
     rows = [name for name, op in SCALAR_OPS.items() if dtype in op.accepts and name not in skipped]
     inputs = operands([dtype, dtype])
     for name, actual in zip(rows, evaluate(map(spelling, rows), *inputs), strict=True):
-        read = inputs[: SCALAR_OPS[name].arity]
+        read = (inputs * 2)[: SCALAR_OPS[name].arity]
         expected = scalar.apply(name, *read)
         steps = [np.fmod(*read)] if dtype.is_float and name in ("mod", "floordiv") else []
         kept = not_denormal(*read, *steps, expected)

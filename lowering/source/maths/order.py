@@ -49,18 +49,6 @@ def equal(body: Body, a: Value, b: Value) -> Value:
     return left.eq(right) & ordered
 
 
-def unequal(a: Value, b: Value) -> Value:
-    return ~equal(a, b)
-
-
-def greater(a: Value, b: Value) -> Value:
-    return less(b, a)
-
-
-def at_least(a: Value, b: Value) -> Value:
-    return at_most(b, a)
-
-
 @outlined
 def maximum(_: Body, a: Value, b: Value) -> Value:
     return from_bits(where(_rank(a) > _rank(b), bits(a), bits(b)))
