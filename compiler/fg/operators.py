@@ -16,7 +16,7 @@ from fusec.compiler.fg.natives import convert
 from fusec.compiler.fg.objects import Object, Slice, describe
 from fusec.dialects import scalar
 from fusec.dialects.index import Expr, Index
-from fusec.dtypes import Number
+from fusec.dtypes import DType, Number
 
 UNARY = {"-": "neg", "~": "not", "+": "plus"}
 BINARY = {
@@ -105,7 +105,8 @@ def compute(builder: Builder, name: str, *operands: Operand) -> Operand:
         if len(numbers) == len(operands) and name != "where":
             return _fold(name, numbers)
         sizes = [each for each in operands if isinstance(each, int | Expr)]
-        if len(sizes) == len(operands) and (known := _on_sizes(builder, name, *sizes)) is not None:
+        on_sizes = len(sizes) == len(operands) <= 2
+        if on_sizes and (known := _on_sizes(builder, name, *sizes)) is not None:
             return known
         if name == "pow" and isinstance(operands[1], int):
             operands = first, float(operands[1])
@@ -126,7 +127,11 @@ def _fold(name: str, numbers: Sequence[Number]) -> Number:
         result = _ON_INTEGERS[name](*numbers)
         ensure(result.bit_length() <= limits.INTEGER_BITS, too_large)
         return result
-    ensure(name not in ("and", "or", "xor", "not"), "not defined for a float")
+    accepts = scalar.SCALAR_OPS[name].accepts
+    if whole and name not in _ON_INTEGERS and DType.I64 in accepts:
+        held = (np.asarray(elementwise.number_as(each, DType.I64)) for each in numbers)
+        return scalar.apply(name, *held).item()
+    ensure(DType.F64 in accepts, "not defined for a float")
     return scalar.apply(name, *(np.asarray(float(each)) for each in numbers)).item()
 
 
