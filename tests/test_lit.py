@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.warm import warm_tools
+
 SUITE = Path(__file__).parent / "lit"
 LIT = Path(sys.executable).with_name("lit")
 FILES = sorted(
@@ -15,9 +17,17 @@ FILES = sorted(
 )
 
 
+@pytest.fixture(scope="session")
+def tools():
+    with warm_tools() as folder:
+        yield folder
+
+
 @pytest.mark.parametrize("file", FILES)
-def test_lit(file, tmp_path):
-    command = [LIT, "--verbose", "--workers=1", f"--param=output={tmp_path}", SUITE / file]
+def test_lit(file, tmp_path, tools):
+    """The tests of the tools themselves start them as users do."""
+    warm = [] if file.startswith("opt/") else [f"--param=tools={tools}"]
+    command = [LIT, "--verbose", "--workers=1", f"--param=output={tmp_path}", *warm, SUITE / file]
     lit = subprocess.run(command, capture_output=True, text=True)
     if lit.returncode:
         pytest.fail(lit.stdout + lit.stderr, pytrace=False)
