@@ -2,35 +2,40 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PYTEST := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
+APART := browser or oclgrind or models
 
-.PHONY: demo test test-slow test-browser test-platforms test-races test-models lint bench clean
+# Tests start hundreds of Pythons, and each would compile fusec's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-browser test-races test-models test-platforms lint bench clean
 
 demo: $(VENV)/has-fusec
 	$(BIN)/fusec compile examples/model.fg -o model.fgx
 	$(BIN)/fusec run model.fgx --dim batch=4
 
+# Takes under five minutes on two cores. The next four targets have the other tests, each once.
 test: $(VENV)/has-test
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto -m "not (slow or browser or hiprtc or oclgrind or models)"
+	$(PYTEST) -n auto -m "not (slow or $(APART))"
 
 test-slow: $(VENV)/has-test
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto -m "slow and not (browser or hiprtc or oclgrind or models)"
+	$(PYTEST) -n auto -m "slow and not ($(APART))"
 
 # Needs chromium (Debian: apt install chromium).
 test-browser: $(VENV)/has-test $(VENV)/has-browser
-	$(BIN)/pytest -m browser
-
-# The cases that `make test` leaves out on two platforms.
-test-platforms: $(VENV)/has-test
-	FUSEC_EXHAUSTIVE=1 $(BIN)/pytest -n auto tests/stablehlo/test_cases.py
-	$(BIN)/pytest -n auto -m hiprtc
+	$(PYTEST) -m browser
 
 # Looks for races and stray accesses in GPU kernels. Needs oclgrind (Debian: apt install oclgrind).
 test-races: $(VENV)/has-test
-	$(BIN)/pytest -n auto -m oclgrind
+	$(PYTEST) -n auto -m oclgrind
 
 # Downloads models from Hugging Face, and installs PyTorch and ONNX Runtime to check them against.
 test-models: $(VENV)/has-test $(VENV)/has-examples $(VENV)/has-bench
-	$(BIN)/pytest -m models
+	$(PYTEST) -m models
+
+# Of the tests above, the whole table on HIP and StableHLO.
+test-platforms: $(VENV)/has-test
+	$(PYTEST) -n auto tests/e2e/test_hip.py tests/stablehlo/test_cases.py
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check

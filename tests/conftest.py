@@ -1,7 +1,8 @@
-"""Keeps caches out of the user's own cache folder, and gives GPU targets a device."""
+"""Keeps caches out of the user's own folder, samples tables, and gives GPU targets a device."""
 
 import os
 import tempfile
+from collections import Counter
 
 import pytest
 
@@ -22,6 +23,17 @@ def pytest_configure(config):
     os.environ.pop("FUSEC_CACHE_SIZE", None)
     # Tests patch the compiler, which no key can see. Those in tests/caching turn this on.
     os.environ["FUSEC_CACHE_PLANS"] = "0"
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """`sampled(every=n)` makes a test's cases slow, but for the first and every n-th after it."""
+    seen = Counter()
+    for item in items:
+        if sampled := item.get_closest_marker("sampled"):
+            if seen[item.function] % sampled.kwargs["every"]:
+                item.add_marker("slow")
+            seen[item.function] += 1
 
 
 @pytest.fixture(autouse=True)

@@ -52,6 +52,7 @@ def calls_by_pass(source, options):
     return counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "arch"), [("cpu", None), ("opencl", "sm_90")])
 @pytest.mark.parametrize("shape", [wide, nested_skips])
 def test_no_pass_is_quadratic(shape, target, arch):

@@ -186,6 +186,7 @@ HALTING_WRITER = """if True:
 """
 
 
+@pytest.mark.slow
 def test_a_killed_writer_loses_nothing_and_its_draft_is_swept(cache, compilations):
     fusec.compile("model.fg")
     store("tuning", "t")
@@ -217,6 +218,7 @@ def test_a_kill_while_an_entry_is_replaced_leaves_the_old_one_and_no_lock():
     assert disk_cache.load("tuning", ["t"]) == b"newer"
 
 
+@pytest.mark.slow
 def test_processes_share_a_cache_that_is_too_small(cache, monkeypatch):
     bound = 80 << 10
     monkeypatch.setenv("FUSEC_CACHE_SIZE", str(bound))

@@ -98,6 +98,7 @@ def branching():
     return proto
 
 
+@pytest.mark.slow
 def test_a_pickle_compiles_variants_where_the_files_do_not_exist(tmp_path, monkeypatch):
     for folder in ("a", "b"):
         os.mkdir(folder)

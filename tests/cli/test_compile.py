@@ -72,6 +72,7 @@ def test_a_file_name_need_not_be_utf8(fusec):
     fusec("compile \udcff.fg --dump passes")
 
 
+@pytest.mark.slow
 def test_code_for_another_chip_is_written_but_not_run(fusec):
     architectures = fusec("targets").stdout.split("\n\n")[2].splitlines()
     foreign = next(line.split()[0] for line in reversed(architectures) if "no: " in line)

@@ -87,6 +87,7 @@ def test_without_a_device_it_compiles_but_does_not_run(fusec):
     assert "opencl: no driver; get one" in listing
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("fusec")
 def test_source_needs_neither_pyopencl_nor_llvm():
     script = "import sys; sys.modules.update(pyopencl=None, llvmlite=None); import fusec.__main__"

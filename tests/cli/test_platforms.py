@@ -21,6 +21,7 @@ NEEDS = {
 """Each target's package, and a sign of its language."""
 
 
+@pytest.mark.sampled(every=5)
 @pytest.mark.parametrize("target", NEEDS)
 def test_compiling_needs_no_package_and_running_names_it(fusec, target):
     package, sign = NEEDS[target]
@@ -41,6 +42,7 @@ for command in ("compile --emit source", "compile", "export -o out", "run"):
     assert f"pip install 'fusec[{target}]'" in printed.rpartition("status 1")[2]
 
 
+@pytest.mark.sampled(every=2)
 @pytest.mark.parametrize("target", SHADER_TARGETS)
 def test_a_missing_driver_gives_the_command(fusec, target):
     if sys.platform != "linux":

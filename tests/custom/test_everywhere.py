@@ -12,6 +12,8 @@ from tests.e2e.cases import CASES
 from tests.e2e.random_graphs import random_cases
 from tests.fuzzing import seeded
 
+pytestmark = pytest.mark.slow
+
 PATTERNS = {
     "softmax": "fn f(x) { return softmax(x) }",
     "norm": "fn f(x, scale, bias) { return layer_norm(x, scale, bias) }",

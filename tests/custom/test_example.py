@@ -16,6 +16,7 @@ from fusec.runtime.gpu.cuda import nvrtc
 EXAMPLE = str(Path(__file__).parents[2] / "examples/custom_fusion.py")
 
 
+@pytest.mark.sampled(every=5)
 @pytest.mark.parametrize("target", ["cpu", "opencl", "cuda", "hip", "metal"])
 def test_the_example(target, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [EXAMPLE, "--target", target])
@@ -40,6 +41,7 @@ def test_nvrtc_builds_the_examples_kernel():
     ]
 
 
+@pytest.mark.sampled(every=2)
 @pytest.mark.parametrize("options", [Options(), Options("opencl", "sm_90")], ids=["cpu", "gpu"])
 def test_every_step_with_users_operations_prints_and_parses(options):
     example, names = runpy.run_path(EXAMPLE), set()

@@ -146,6 +146,7 @@ def test_what_cannot_be_registered():
             fusec.unregister(name)
 
 
+@pytest.mark.slow
 def test_the_command_line_sees_an_installed_package(tmp_path):
     def command(*arguments, entries):
         info = tmp_path / "plugin-1.0.dist-info"

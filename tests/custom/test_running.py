@@ -46,6 +46,7 @@ def native_calls(monkeypatch):
     return calls
 
 
+@pytest.mark.sampled(every=7)
 @on_each_device
 def test_python_does_the_work(target):
     seen = []
@@ -67,6 +68,7 @@ def test_python_does_the_work(target):
     assert [op.line for op in kernel.operations] == [2, 2, 2]
 
 
+@pytest.mark.sampled(every=7)
 @on_each_device
 def test_python_and_fallbacks_take_turns(target):
     def run(self, context, fallback):
@@ -81,6 +83,7 @@ def test_python_and_fallbacks_take_turns(target):
     check_capped(compiled(*CAPPED, target=target))
 
 
+@pytest.mark.sampled(every=7)
 @on_each_device
 def test_a_fallback_reports_a_bad_index_and_the_next_call_works(target):
     operation("fn f(x, i) { return exp(take(x, i)) }", example="x: f32[4], i: i64[2]")
@@ -92,6 +95,7 @@ def test_a_fallback_reports_a_bad_index_and_the_next_call_works(target):
     )
 
 
+@pytest.mark.sampled(every=7)
 @pytest.mark.parametrize("target", ["cpu", "scalar", "opencl", "cuda", "hip", "metal"])
 def test_own_kernels_with_the_same_names_inside_run_side_by_side(target, tmp_path):
     for factor in 2, 3:
@@ -109,6 +113,7 @@ def test_own_kernels_with_the_same_names_inside_run_side_by_side(target, tmp_pat
             np.testing.assert_allclose(each(x, y), 2 * (3 * (2 * np.sin(x) + y) + y) + x, atol=1e-5)
 
 
+@pytest.mark.sampled(every=7)
 @pytest.mark.parametrize("target", WITH_OWN_KERNELS)
 def test_run_chooses_between_its_kernel_and_the_fallbacks(target):
     def run(self, context, fallback):
@@ -134,6 +139,7 @@ def test_consecutive_kernels_are_one_native_call(native_calls):
     assert (len(executable.kernels), len(native_calls)) == (13, 1 + 2)
 
 
+@pytest.mark.sampled(every=7)
 @on_each_device
 def test_threads_share_an_executable_with_python_in_it(target):
     operation(SOFT_CAP)

@@ -67,6 +67,7 @@ def variants(executable):
     return [each.variant for each in executable.operations if each.name == SoftCap.name]
 
 
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize(
     ("target", "faster", "chosen"),
     [

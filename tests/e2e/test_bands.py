@@ -55,6 +55,7 @@ CASES = [
 ]
 
 
+@pytest.mark.sampled(every=7)
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, target):

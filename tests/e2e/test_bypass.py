@@ -20,6 +20,7 @@ def compiled(source):
     return executable
 
 
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("body", ["softmax(x)", "x * y, cast(x, f64)", "concat([x, -x])"])
 def test_named_sizes(body, target):

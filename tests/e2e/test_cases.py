@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.cases import CASES
 
-TARGETS = ["cpu", "scalar"]
+TARGETS = ["cpu", pytest.param("scalar", marks=pytest.mark.sampled(every=19))]
 OTHER_OPTIONS = [("opt_level", 0), ("opt_level", 1), ("threads", 1)]
 
 
@@ -25,6 +25,7 @@ def test_target(case, target):
     assert case.kernels in (None, len(executable.kernels))
 
 
+@pytest.mark.sampled(every=17)
 @pytest.mark.parametrize(("option", "value"), OTHER_OPTIONS)
 @cases([case for case in CASES if case.kernels or case.name == "residual_network"])
 def test_option(case, option, value):

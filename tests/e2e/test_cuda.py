@@ -13,6 +13,7 @@ BY_NAME = {case.name: case for case in CASES}
 SHARE = 1 if EXHAUSTIVE or hopper() else 3
 
 
+@pytest.mark.sampled(every=13)
 @pytest.mark.parametrize("name", list(BY_NAME)[::SHARE])
 def test_table(name):
     case = BY_NAME[name]
@@ -24,6 +25,7 @@ def test_table(name):
         check_plan(case, cuda_plan(case, algorithm=algorithm))
 
 
+@pytest.mark.slow
 @seeded(4)
 @given(random_cases())
 def test_random_graph(case):

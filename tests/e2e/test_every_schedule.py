@@ -12,6 +12,8 @@ from tests.e2e.case import EXACT, Case, whole
 from tests.e2e.gpus import EXHAUSTIVE
 from tests.e2e.nvidia import check_plan, cuda_plan
 
+pytestmark = pytest.mark.slow
+
 PRODUCT = Case(
     "product",
     "graph g(a: f16[264, 200], b: f16[200, 272], c: f16[272]) { return relu(a @ b + c) }",

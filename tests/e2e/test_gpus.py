@@ -45,6 +45,7 @@ def rotation():
     return [(name, list(VARIANTS)[n % len(VARIANTS)]) for n, name in enumerate(names)]
 
 
+@pytest.mark.sampled(every=41)
 @pytest.mark.parametrize("name", BY_NAME)
 def test_sm_90(name):
     """Also through the runtime, whose tensors share one arena."""
@@ -55,11 +56,13 @@ def test_sm_90(name):
     assert (case.gpu_kernels or case.kernels) in (None, len(executable.kernels))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "variant"), rotation())
 def test_variant(name, variant):
     check(BY_NAME[name], **VARIANTS[variant])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["aligned_product", "matmul_f32"])
 def test_largest_tiles(name):
     """Only products too large for the table would be given these."""
@@ -74,12 +77,14 @@ def test_largest_tiles(name):
     chosen.assert_called_once()
 
 
+@pytest.mark.slow
 def test_an_unwritten_output_shows():
     plan = replace(plan_for(BY_NAME["few_long_rows"]), launches=())
     (sums,) = isolated_runner(plan)({"x": np.zeros((2, 70004), np.float32)}).values()
     assert np.isnan(sums).all()
 
 
+@pytest.mark.slow
 @seeded(6)
 @given(random_cases(), st.sampled_from(["sm_90", "tiny", "portable"]))
 def test_random_graph(case, gpu):
@@ -87,6 +92,7 @@ def test_random_graph(case, gpu):
     check(case, gpu=gpu)
 
 
+@pytest.mark.slow
 def test_a_long_product_is_added_up_in_parts():
     """In one chain, the sum would be 0.2% off."""
     case = Case("long", "graph g(a: f32[m, k], b: f32[k, n]) { return a @ b }")
@@ -102,6 +108,7 @@ def test_attention_in_two_types_fits_the_local_memory():
     assert launch.local_bytes <= TARGETS["sm_90"].local_bytes
 
 
+@pytest.mark.slow
 def test_the_first_bad_index_is_reported():
     """The second `take` fails only on what the first gives in place of its bad element."""
     source = """graph g(t: i32[2], b: f32[9], i: i32[3]) {

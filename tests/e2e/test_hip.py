@@ -43,6 +43,7 @@ def assembly(source, chip):
     return rocm.call(hiprtc.assembly, text, chip)
 
 
+@pytest.mark.sampled(every=43)
 @pytest.mark.parametrize("name", BY_NAME)
 def test_table(name):
     case, plan = BY_NAME[name], plan_of(name)
@@ -50,6 +51,7 @@ def test_table(name):
     assert (case.gpu_kernels or case.kernels) in (None, len(plan.kernels))
 
 
+@pytest.mark.slow
 @seeded(2)
 @given(random_cases())
 def test_random_graph(case):
@@ -57,20 +59,15 @@ def test_random_graph(case):
     check(case, plan_for(case, "hip", "gfx1100"))
 
 
-@pytest.mark.parametrize(
-    ("batch", "chip"),
-    [
-        pytest.param(batch, chip, marks=[pytest.mark.hiprtc] * ((batch + turn) % 2))
-        for batch in range(BATCHES)
-        for turn, chip in enumerate(rocm.CHIPS)
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("chip", rocm.CHIPS)
+@pytest.mark.parametrize("batch", range(BATCHES))
 def test_hiprtc_compiles_the_table(batch, chip):
-    """By default the chips take turns."""
     texts = [plan_of(name).code.text for name in list(BY_NAME)[batch::BATCHES]]
     rocm.check_with_hiprtc(texts, chip)
 
 
+@pytest.mark.slow
 def test_wide_indices():
     names = "embedding", "layer_norm", "attention", "long_sorts"
     for name in names:
@@ -78,6 +75,7 @@ def test_wide_indices():
     rocm.check_with_hiprtc([plan_of(name).code.text for name in names], "gfx90a", wide=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chip", "lanes"), [("gfx90a", 64), ("gfx1100", 32)])
 def test_the_chips_arithmetic_is_ieee(chip, lanes):
     def instructions(body):
@@ -90,6 +88,7 @@ def test_the_chips_arithmetic_is_ieee(chip, lanes):
     assert "v_div_fixup_f32" in instructions("x / y")
 
 
+@pytest.mark.slow
 def test_hiprtc_has_every_function_and_f32_needs_no_f64():
     single, double = (
         printed(every_function(x), platform="hip").text for x in (DType.F32, DType.F64)
@@ -103,6 +102,7 @@ def test_hiprtc_takes_any_name():
     assert b"names_0.kd" in rocm.call(hiprtc.compile, text, hiprtc.options("gfx90a", wide=False))
 
 
+@pytest.mark.slow
 def test_the_source_is_nearly_cuda():
     """Without a GPU, this keeps the next test in working order."""
     for name in "functions_f16", "embedding", "layer_norm":
@@ -110,6 +110,7 @@ def test_the_source_is_nearly_cuda():
         BY_NAME[name].check(isolated_runner(plan_of(name), device=HipOnCuda(gpu_or_emulator())))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BY_NAME)
 def test_table_on_an_nvidia_gpu(name):
     if is_emulated(device := gpu_or_emulator()):

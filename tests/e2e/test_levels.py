@@ -26,6 +26,7 @@ def lowered(case, through_text):
     return module
 
 
+@pytest.mark.sampled(every=5)
 @pytest.mark.parametrize("name", sorted(NAMES))
 def test_text_between_all_passes(name):
     (case,) = (case for case in CASES if case.name == name)

@@ -20,6 +20,7 @@ def check(case):
     check_plan(case, plan_for(case, "metal", "apple7"), device, device)
 
 
+@pytest.mark.sampled(every=47)
 @pytest.mark.parametrize("name", WITHOUT_F64)
 def test_table(name):
     check(WITHOUT_F64[name])
@@ -31,12 +32,14 @@ def test_f64_is_refused(name):
         plan_for(WITH_F64[name], "metal", "apple7")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["embedding", "layer_norm", "attention", "long_sorts"])
 def test_wide_indices(name):
     plan = plan_for(case := WITHOUT_F64[name], "metal", "apple7")
     case.check(isolated_runner(plan, wide=True, device=gpu_or_shim("metal")))
 
 
+@pytest.mark.slow
 @seeded(2)
 @given(random_cases())
 def test_random_graph(case):

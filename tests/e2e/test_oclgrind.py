@@ -38,6 +38,7 @@ def simulate(folder, *arguments):
     return process, log.read_text() if log.exists() else ""
 
 
+@pytest.mark.slow
 def test_the_subset_reaches_every_skeleton_and_pass():
     """If tuning moves a case off its path, give tests/e2e/cases/threads.py one that takes it."""
     assert PATHS - set().union(*(paths_of(case, "sm_90") for case in SUBSET)) == set()

@@ -96,6 +96,7 @@ BEYOND_F16 = [
 ]
 
 
+@pytest.mark.sampled(every=12)
 @pytest.mark.parametrize(
     ("target", "precision"), [("cpu", "f16"), ("scalar", "bf16"), ("opencl", "f16")]
 )
@@ -113,6 +114,7 @@ def test_operands_are_rounded_and_their_sum_is_not(opt_level):
     np.testing.assert_array_equal(result, np.full((5, 6), 8 * 2048 * 33, np.float32), strict=True)
 
 
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize("target", [{}, {"target": "opencl", "arch": "sm_90"}], ids=["cpu", "gpu"])
 @pytest.mark.parametrize("case", [RESIDUAL_BLOCK, ENCODER], ids=lambda case: case.name)
 def test_it_fuses_as_the_model_in_halves_does(case, target):

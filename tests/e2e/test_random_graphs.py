@@ -1,9 +1,12 @@
 """Random graphs against the reference. tests/fuzzing.py says how to draw more of them."""
 
+import pytest
 from hypothesis import given, note
 
 from tests.e2e.random_graphs import random_cases
 from tests.fuzzing import seeded
+
+pytestmark = pytest.mark.slow
 
 
 @seeded(100)

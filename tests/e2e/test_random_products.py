@@ -16,6 +16,8 @@ from tests.e2e.nvidia import cuda_device, cuda_plan, feeds_of
 from tests.e2e.random_products import Program, any_schedule, attention, convolution, product
 from tests.fuzzing import seeded
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("make", [product, convolution, attention])
 @seeded(6)

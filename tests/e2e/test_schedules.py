@@ -68,6 +68,7 @@ def check(case, target):
     case.check(guarded_runner(plan, at_end=True), guarded_runner(plan, at_end=False))
 
 
+@pytest.mark.sampled(every=19)
 @pytest.mark.parametrize(
     ("case", "target"),
     [
@@ -91,6 +92,7 @@ def test_masked_loads_that_feed_a_masked_sum(target):
     check(Case("short_rows", source), target)
 
 
+@pytest.mark.slow
 @seeded(25)
 @given(random_cases(), st.sampled_from(list(TARGETS)))
 def test_random_graph(case, target):

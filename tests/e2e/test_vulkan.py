@@ -24,16 +24,19 @@ def check(case, arch="portable"):
     check_plan(case, plan)
 
 
+@pytest.mark.sampled(every=53)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_table(case):
     check(case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES[:: 1 if EXHAUSTIVE else 16], ids=lambda case: case.name)
 def test_for_the_device(case):
     check(case, arch=None)
 
 
+@pytest.mark.slow
 @seeded(2)
 @given(random_cases())
 def test_random_graph(case):

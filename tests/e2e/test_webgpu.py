@@ -21,11 +21,13 @@ def check(case, arch="portable"):
     check_plan(case, plan)
 
 
+@pytest.mark.sampled(every=59)
 @pytest.mark.parametrize("name", WITHOUT_F64)
 def test_table(name):
     check(WITHOUT_F64[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*WITHOUT_F64][:: 1 if EXHAUSTIVE else 16])
 def test_for_the_device(name):
     check(WITHOUT_F64[name], arch=None)
@@ -37,6 +39,7 @@ def test_f64_is_refused(name):
         plan_for(WITH_F64[name], "webgpu", "portable")
 
 
+@pytest.mark.slow
 @seeded(2)
 @given(random_cases())
 def test_random_graph(case):

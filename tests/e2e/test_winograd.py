@@ -8,6 +8,8 @@ from fusec.compiler import fg, reference
 from tests.e2e.cases import windows
 from tests.e2e.cases.windows import conv
 
+pytestmark = pytest.mark.sampled(every=9)
+
 CASES = [case for case in windows.CASES if case.name.startswith("winograd")]
 
 

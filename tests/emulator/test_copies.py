@@ -8,7 +8,7 @@ from fusec import FusecError
 from tests.emulator.device import Fault, needs_emulator
 from tests.emulator.harness import Mapped, run
 
-pytestmark = needs_emulator
+pytestmark = [needs_emulator, pytest.mark.slow]
 
 TEXT = """
 static __device__ void copy(uint to, const float *from, int bytes) {

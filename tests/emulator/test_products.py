@@ -7,7 +7,7 @@ from ml_dtypes import bfloat16
 from tests.emulator.device import Fault, needs_emulator
 from tests.emulator.harness import Mapped, run, small_integers
 
-pytestmark = needs_emulator
+pytestmark = [needs_emulator, pytest.mark.slow]
 
 TEXT = r"""
 #define FOUR(kind, x) kind(x[0]), kind(x[1]), kind(x[2]), kind(x[3])

@@ -9,7 +9,7 @@ from tests.emulator.device import Fault, needs_emulator
 from tests.emulator.harness import run
 from tests.emulator.rewriting import rewrite
 
-pytestmark = needs_emulator
+pytestmark = [needs_emulator, pytest.mark.sampled(every=7)]
 
 TEXT = """
 KERNEL __launch_bounds__(64, 2) add_up(const float *x, float *sums, int syncs) {

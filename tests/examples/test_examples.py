@@ -37,6 +37,7 @@ def random_inputs(executable, **dims):
     }
 
 
+@pytest.mark.sampled(every=4)
 @on_each_target
 @pytest.mark.parametrize("name", STANDALONE)
 def test_standalone_example(name, options):
@@ -45,6 +46,7 @@ def test_standalone_example(name, options):
     check(executable, name, random_inputs(executable, batch=3, rows=37, seq=45))
 
 
+@pytest.mark.slow
 @on_each_target
 def test_resnet18(options):
     weights = random_weights(resnet18_shapes())
@@ -53,6 +55,7 @@ def test_resnet18(options):
         check(executable, "resnet18.fg", random_inputs(executable, batch=batch), weights)
 
 
+@pytest.mark.slow
 @on_each_target
 def test_minilm(options):
     weights = random_weights(minilm_shapes())

@@ -28,7 +28,7 @@ from tests.exporting.building import (
 )
 from tests.runtime import plans
 
-pytestmark = needs("cc")
+pytestmark = [needs("cc"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

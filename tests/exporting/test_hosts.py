@@ -16,6 +16,8 @@ from tests.e2e.gpus import EXHAUSTIVE
 from tests.exporting import hosts
 from tests.exporting.building import output_of
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 OWN = [
     Case(

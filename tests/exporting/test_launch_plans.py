@@ -80,6 +80,7 @@ def passed(manifest, launch):
     return [role(x) for each in launch["arguments"] for x in each.get("block", [each])]
 
 
+@pytest.mark.sampled(every=6)
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_every_target_without_its_device(platform, folder):
     with patch("fusec.options.find_device", side_effect=AssertionError):

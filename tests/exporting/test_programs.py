@@ -48,6 +48,7 @@ def from_python(plan, sizes=SIZES):
     return b"".join(np.array(each.shape).tobytes() + each.tobytes() for each in outputs)
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize("form", ["shared", "static", "all_static"])
 def test_results_have_the_bits_of_pythons(plan, net, tmp_path, form):
     flags = ["-static"] if form == "all_static" else []
@@ -68,6 +69,7 @@ def test_the_shared_library_needs_only_libc_and_exports_only_its_api(net):
     assert b"TEXTREL" not in output_of("readelf", "-d", net.shared)
 
 
+@pytest.mark.slow
 @needs("g++")
 def test_two_models_in_one_cpp_program(plan, net, tmp_path):
     other_plan = net_plan(seed=1)
@@ -91,11 +93,13 @@ def service(net, tmp_path_factory):
     return build("service.c", program, net, "-Wl,--wrap=posix_memalign,--wrap=pthread_create")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ["threads", "fork", "repeats", "no_memory", "no_threads"])
 def test_in_a_service(net, service, scenario):
     assert output_of(service, net.weights, scenario, env={}) == b"done\n"
 
 
+@pytest.mark.slow
 @needs("valgrind")
 def test_valgrind_finds_no_stray_access_and_no_leak(tmp_path):
     # Valgrind has no AVX-512.
@@ -107,6 +111,7 @@ def test_valgrind_finds_no_stray_access_and_no_leak(tmp_path):
     assert piped(program, library, 3, sizes, under) == from_python(plan, sizes)
 
 
+@pytest.mark.slow
 def test_dlclose_ends_the_workers(net, tmp_path):
     program = tmp_path / "unload"
     output_of("gcc", *STRICT, f"-I{net.header.parent}", HERE / "unload.c", "-ldl", "-o", program)
@@ -116,6 +121,7 @@ def test_dlclose_ends_the_workers(net, tmp_path):
         assert output_of(program, library, net.weights, env={}) == b"done\n"
 
 
+@pytest.mark.slow
 def test_the_default_thread_count_follows_affinity_and_control_groups(net, tmp_path):
     program = build("cores.c", tmp_path / "cores", net, "-Wl,--wrap=fopen,--wrap=sched_getaffinity")
     shutil.copy(net.weights, tmp_path)
@@ -144,11 +150,13 @@ def test_the_default_thread_count_follows_affinity_and_control_groups(net, tmp_p
         assert threads(48) == expected == min([48, *cpu_quotas(tmp_path)])
 
 
+@pytest.mark.slow
 def test_every_instruction_set_can_be_detected():
     for chip in map(find_chip, CHIP_NAMES):
         assert set(chip.features) <= set(FEATURES[ARCHITECTURES[chip.name].family])
 
 
+@pytest.mark.slow
 @needs("qemu-x86_64")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs gcc for x86-64")
 def test_a_cpu_without_the_instructions_is_refused(tmp_path):
@@ -182,6 +190,7 @@ def lacking(feature, folder, arch=None, under=(), compiler="gcc"):
     return missing
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 @pytest.mark.parametrize("feature", ["avxvnni", "avx512vnni"])
 def test_a_library_finds_vnni_where_the_runtime_does(feature, tmp_path):
@@ -189,6 +198,7 @@ def test_a_library_finds_vnni_where_the_runtime_does(feature, tmp_path):
     assert lacking(feature, tmp_path) == ([feature] if absent else [])
 
 
+@pytest.mark.slow
 @needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 @pytest.mark.parametrize(("cpu", "missing"), [("max", []), ("cortex-a53", ["dotprod"])])
 def test_a_library_looks_for_dotprod(cpu, missing, tmp_path):
@@ -196,6 +206,7 @@ def test_a_library_looks_for_dotprod(cpu, missing, tmp_path):
     assert lacking("dotprod", tmp_path, "aarch64", emulator, "aarch64-linux-gnu-gcc") == missing
 
 
+@pytest.mark.slow
 @needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_aarch64_under_qemu(plan, tmp_path):
     library, compiler = export(net_plan(arch="aarch64"), tmp_path), "aarch64-linux-gnu-gcc"
@@ -217,6 +228,7 @@ def test_aarch64_under_qemu(plan, tmp_path):
     assert refusal.stderr.endswith("(in 'net' with batch=5, seq=0)")
 
 
+@pytest.mark.slow
 def test_the_example_builds_as_documented(tmp_path):
     commands = re.search(r"```sh\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1]
     (tmp_path / "examples").symlink_to(ROOT / "examples")

@@ -194,6 +194,7 @@ RUNAWAYS = {
 }
 
 
+@pytest.mark.sampled(every=9)
 @pytest.mark.parametrize("kind", RUNAWAYS)
 def test_a_runaway_program_is_refused(kind, monkeypatch):
     # Lower limits are reached sooner.

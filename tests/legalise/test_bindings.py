@@ -41,6 +41,7 @@ CROWDED = [
 ]
 
 
+@pytest.mark.sampled(every=8)
 @pytest.mark.parametrize("case", CROWDED, ids=lambda case: case.name)
 def test_crowded_kernels(case):
     for opt_level in (0, 1):
@@ -48,6 +49,7 @@ def test_crowded_kernels(case):
     case.check(isolated_runner(within_limits(case)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES[:: 1 if EXHAUSTIVE else 6], ids=lambda case: case.name)
 def test_the_table(case):
     """By default it is only compiled, since the tests of WebGPU run it under the same limits."""
@@ -56,6 +58,7 @@ def test_the_table(case):
         case.check(isolated_runner(plan))
 
 
+@pytest.mark.slow
 @seeded(10)
 @given(random_cases(), st.sampled_from([4, 5, 7]))
 def test_random_graphs(case, most):
@@ -87,6 +90,7 @@ ROTARY = """graph g(q: f32[2, 40, 16], k: f32[2, 40, 16], v: f32[2, 40, 16], c: 
 }"""
 
 
+@pytest.mark.slow
 def test_attention_stays_whole_at_the_cost_of_its_prologues():
     case = Case("rotary", ROTARY)
     plan = within_limits(case)
@@ -94,6 +98,7 @@ def test_attention_stays_whole_at_the_cost_of_its_prologues():
     case.check(isolated_runner(plan))
 
 
+@pytest.mark.slow
 def test_attention_without_tiles_is_taken_apart():
     case = Case("rotary", ROTARY)
     plan = within_limits(case, replace(BROWSER, local_bytes=256))

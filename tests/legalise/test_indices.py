@@ -27,6 +27,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.slow
 def test_a_tensor_that_is_never_stored_may_have_any_size():
     plan = plan_for(Case("far", FAR_APART), BROWSER)
     assert_no_long(plan.code.text)
@@ -36,6 +37,7 @@ def test_a_tensor_that_is_never_stored_may_have_any_size():
     np.testing.assert_array_equal(counted, positions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", MODELS + CASES * EXHAUSTIVE, ids=lambda case: case.name)
 def test_any_kernel_can_be_widened(case):
     with patch.object(indices, "_is_wide", return_value=True):
@@ -51,6 +53,7 @@ def test_named_sizes_are_checked_in_each_call():
         Sizes(plan, {"n": 3000})
 
 
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize(
     "name", ["long_sums", "max_pools", "conv_transpose_1d", "totals_of_a_computed_tensor"]
 )
@@ -62,6 +65,7 @@ def test_the_bound_on_indices_is_near_the_largest_tensor(name):
     assert max(sizes[launch.reach] for launch in plan.launches) <= 8 * largest
 
 
+@pytest.mark.slow
 def test_a_loop_that_is_too_long_fails():
     source = "graph g(x: i64[1]) {\nreturn max(x ^ arange(2 ** 36))\n}"
     alone = replace(BROWSER, group_threads=1)

@@ -49,6 +49,7 @@ def near_words(dtype):
     return np.concatenate([edges(dtype), np.int64(numbers).astype(dtype.numpy)])
 
 
+@pytest.mark.sampled(every=2)
 @pytest.mark.parametrize("dtype", LONG)
 def test_rows(dtype):
     rows = exact_rows(dtype)
@@ -71,6 +72,7 @@ def test_rows(dtype):
         assert_row(name, next(outputs), a, np.array(number, dtype.numpy))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", LONG)
 def test_rows_of_extended_integers(dtype):
     """These are compared and chosen by their low words alone."""
@@ -90,6 +92,7 @@ def test_rows_of_extended_integers(dtype):
         assert_same(actual, scalar.apply(name, *extended).astype(actual.dtype), name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", LONG)
 def test_casts_from_pairs(source):
     ties = [
@@ -169,6 +172,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", MODELS + CASES * EXHAUSTIVE, ids=lambda case: case.name)
 def test_models(case):
     plan = plan_for(case, NO_I64)

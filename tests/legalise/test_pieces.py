@@ -53,6 +53,7 @@ def launches_on_webgpu(source, **weights):
     return [op for op in model_of(module).body.ops if isinstance(op, LaunchOp)]
 
 
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize("case", CUT, ids=lambda case: case.name)
 def test_large_tensors_are_cut(case):
     plan = within_limits(case, SMALL_BUFFERS)
@@ -62,6 +63,7 @@ def test_large_tensors_are_cut(case):
     case.check(isolated_runner(plan), Executable(plan).run)
 
 
+@pytest.mark.slow
 def test_the_scratch_of_a_sort_is_cut():
     case = Case("scratch", "graph g(a: f32[500]) { return sort(a) }")
     plan = within_limits(case, replace(SMALL_BUFFERS, local_bytes=1024), opt_level=1)
@@ -69,6 +71,7 @@ def test_the_scratch_of_a_sort_is_cut():
     case.check(isolated_runner(plan))
 
 
+@pytest.mark.slow
 def test_the_embedding_of_gpt_2():
     source = 'graph g(ids: i64[n]) {\nw = weight("w")\nreturn take(w, ids, axis=0) @ w.T\n}'
     table = np.broadcast_to(np.arange(768, dtype=np.float32), (50257, 768))

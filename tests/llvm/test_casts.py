@@ -39,6 +39,7 @@ def sources(dtype):
     return np.concatenate([values, np.array(fitting, dtype.numpy)])
 
 
+@pytest.mark.sampled(every=5)
 @chips
 @pytest.mark.parametrize("source", DType)
 def test_casts(source, chip):

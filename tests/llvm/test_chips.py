@@ -39,6 +39,7 @@ def test_unknown_name():
         find_chip("avx9")
 
 
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_code_needs_no_library(arch):
     """These are the types and operations for which LLVM is apt to call one."""
@@ -89,6 +90,7 @@ def matmul_tile(rows, width, unroll):
     return k.finish()
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize("unroll", [1, 4])
 @pytest.mark.parametrize(
     ("arch", "rows", "width", "multiply", "broadcast"),

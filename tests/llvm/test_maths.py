@@ -8,6 +8,8 @@ from fusec.dtypes import DType
 from tests.llvm.harness import APPROXIMATE, Program, chips, operation, signature
 from tests.llvm.samples import assert_same, operands, random_bits
 
+pytestmark = pytest.mark.sampled(every=7)
+
 COUNT = 8_000
 WIDTHS = (1, 16)
 F32, F64 = DType.F32, DType.F64

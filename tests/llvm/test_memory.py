@@ -59,6 +59,7 @@ def placements(width, stride, mask, size, rng):
     return [places - places[mask].min(), places + (size - 1 - places[mask].max())]
 
 
+@pytest.mark.sampled(every=7)
 @pytest.mark.parametrize("arch", FAMILY)
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("dtype", DTYPES)

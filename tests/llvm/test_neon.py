@@ -33,10 +33,13 @@ NAMES = [
     "take_past_the_end",
 ]
 
-pytestmark = pytest.mark.skipif(
-    not (sys.platform == "linux" and shutil.which(COMPILER) and shutil.which(EMULATOR)),
-    reason=f"needs Linux with {COMPILER} and {EMULATOR}",
-)
+pytestmark = [
+    pytest.mark.skipif(
+        not (sys.platform == "linux" and shutil.which(COMPILER) and shutil.which(EMULATOR)),
+        reason=f"needs Linux with {COMPILER} and {EMULATOR}",
+    ),
+    pytest.mark.sampled(every=12),
+]
 
 
 def link(plan, folder):

@@ -27,6 +27,7 @@ def exact_rows(dtype):
     return [name for name in rows if not (dtype.is_float and SCALAR_OPS[name].ulps)]
 
 
+@pytest.mark.sampled(every=5)
 @chips
 @pytest.mark.parametrize("dtype", DType)
 def test_exact_rows(dtype, chip):
@@ -47,6 +48,7 @@ def test_exact_rows(dtype, chip):
             assert_same(actual, expected, name)
 
 
+@pytest.mark.sampled(every=5)
 @pytest.mark.parametrize("dtype", [DType.F32, DType.I8, DType.I64, DType.U32])
 @pytest.mark.parametrize("name", ["maximum", "minimum", "floordiv", "mod"])
 def test_constant_operands(name, dtype):

@@ -11,6 +11,8 @@ from fusec.comparing import compare, tolerance_for
 from fusec.dtypes import DType
 from tests.onnx.text_models import assert_matches, model, normal
 
+pytestmark = pytest.mark.sampled(every=7)
+
 ROWS, HEADS = "[batch, seq, 64]", "[batch, 6, seq, 16]"
 WEIGHTS = {"w": normal(64, 64) / 8, "gain": normal(64), "shift": normal(64, seed=1)}
 NUMBERS = {

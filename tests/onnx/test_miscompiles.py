@@ -8,6 +8,7 @@ from tests.onnx.miscompiles import TRAPS
 from tests.onnx.text_models import Compiled
 
 
+@pytest.mark.sampled(every=9)
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", TRAPS)
 def test_trap(name, target):

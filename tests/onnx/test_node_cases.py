@@ -2,7 +2,11 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.onnx.node_cases import cases, outcome
+
+pytestmark = pytest.mark.slow
 
 EVERY = 9
 

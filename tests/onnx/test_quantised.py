@@ -51,6 +51,7 @@ GRAPHS = {
 }
 
 
+@pytest.mark.sampled(every=27)
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", GRAPHS)
 def test_a_quantised_layer(name, target):

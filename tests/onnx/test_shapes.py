@@ -79,6 +79,7 @@ SYMBOLIC = {
 }
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize("name", SYMBOLIC)
 def test_one_compilation_serves_every_length(name):
     body, expected = SYMBOLIC[name]

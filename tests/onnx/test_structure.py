@@ -111,6 +111,7 @@ def oddly_named():
     return helper.make_model(whole, opset_imports=[helper.make_opsetid("ai.onnx", 20)])
 
 
+@pytest.mark.sampled(every=9)
 @pytest.mark.parametrize("target", TARGETS)
 def test_any_characters_in_names(target, tmp_path):
     fusec.compile(oddly_named(), target=target).save(tmp_path / "model.fgx")

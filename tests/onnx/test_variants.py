@@ -22,6 +22,7 @@ def compilations():
         yield spy
 
 
+@pytest.mark.sampled(every=9)
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_value_is_compiled_for_once_and_dimensions_stay_named(target, compilations):
     executable = fusec.compile(RESHAPE, target=target)

@@ -24,6 +24,8 @@ from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.gpu.vulkan import adapters, queue
 from tests.e2e.shaders import SHADER_TARGETS, device_of
 
+pytestmark = pytest.mark.sampled(every=5)
+
 on_each = pytest.mark.parametrize("target", SHADER_TARGETS)
 NEXT = "graph g(x: i32[n]) { return x + 1 }"
 CHAIN = """graph g(x: i32[n]) {

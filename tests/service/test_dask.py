@@ -6,12 +6,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from distributed import Client
 from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 
 from examples.batch_inference import local_cluster
 from tests.service.models import EXPECTED, IDS, ROOT, TABLE, TEXT
+
+pytestmark = pytest.mark.slow
 
 
 def run_example(folder, *options):

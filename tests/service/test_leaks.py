@@ -7,9 +7,12 @@ import pytest
 
 from tests.service.models import in_new_process
 
-pytestmark = pytest.mark.skipif(
-    not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="reads /proc and glibc's counters"
-)
+pytestmark = [
+    pytest.mark.skipif(
+        not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="reads /proc and glibc's counters"
+    ),
+    pytest.mark.slow,
+]
 
 
 def gained(names, target, warm_up, count):

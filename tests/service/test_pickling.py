@@ -13,6 +13,8 @@ from fusec.runtime import artifact
 from fusec.runtime.cpu import runner
 from tests.service.models import EXPECTED, IDS, TABLE, TEXT, in_new_process, shared, works
 
+pytestmark = pytest.mark.sampled(every=6)
+
 on_each_target = pytest.mark.parametrize("target", ["cpu", "opencl"])
 
 
@@ -72,6 +74,7 @@ def test_unpickling_needs_no_compiler_and_no_device_until_a_call(target, tmp_pat
     assert not {*in_new_process(script, tmp_path / "pickle").split()} & {"xdsl", "lark", "onnx"}
 
 
+@pytest.mark.slow
 def test_a_spawned_process_takes_an_executable():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert_array_equal(pool.submit(shared(target="cpu"), IDS).result(), EXPECTED)
@@ -83,6 +86,7 @@ def test_a_copy_shares_the_weights_and_the_device(target, clone):
     assert clone(shared(target=target)) is shared(target=target)
 
 
+@pytest.mark.slow
 @on_each_target
 def test_dask_tells_executables_apart_by_their_contents(target):
     original = shared(target=target)

@@ -9,6 +9,8 @@ import pytest
 from fusec.collector import collector_paused
 from tests.service.models import compiled, in_new_process, shared, works
 
+pytestmark = pytest.mark.slow
+
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 

@@ -30,6 +30,7 @@ def has_nameless_files(folder):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trap", "leaves_draft"),
     [

@@ -9,6 +9,8 @@ from tests.llvm.samples import assert_same
 from tests.llvm.test_casts import sources
 from tests.source.harness import INDEX, Program, elementwise, printed
 
+pytestmark = pytest.mark.slow
+
 
 def casts_from(source, targets=DType):
     formulas = [lambda k, x, target=target: k.cast(x, target) for target in targets]

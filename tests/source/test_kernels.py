@@ -7,6 +7,8 @@ from fusec.dtypes import DType
 from tests.llvm.samples import random_bits
 from tests.source.harness import INDEX, Kernel, Program, named
 
+pytestmark = pytest.mark.sampled(every=12)
+
 I32, F32 = DType.I32, DType.F32
 THREADS = 4
 ACCESSES = [(dtype, n) for dtype in DType for n in (2, 4, 8, 16) if n * dtype.bytes <= 16]

@@ -13,6 +13,8 @@ from tests.llvm.test_maths import inputs_for, precise, ulp_errors
 from tests.runtime.nvidia import is_emulated
 from tests.source.harness import Program, check_with_nvrtc, device_for, elementwise, printed
 
+pytestmark = pytest.mark.slow
+
 UNARY = [name for name in APPROXIMATE if name != "pow"]
 
 

@@ -8,6 +8,8 @@ from fusec.runtime.executable import plan_of
 from fusec.runtime.gpu.platforms import PLATFORMS
 from tests.source.harness import check_with_nvrtc
 
+pytestmark = pytest.mark.sampled(every=48)
+
 NAMES = ["shared", "class", "min", "threadIdx", "float4", "norm", "y1", "j0"]
 PLAIN = [f"plain{number}" for number in range(len(NAMES))]
 

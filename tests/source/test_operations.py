@@ -9,6 +9,8 @@ from fusec.dtypes import DType
 from tests.llvm.samples import assert_same, edges, operands
 from tests.source.harness import INDEX, Program, elementwise
 
+pytestmark = pytest.mark.slow
+
 ADDRESSES = ("quotient", "remainder")
 DIVISIONS = ("floordiv", "mod", *ADDRESSES)
 

@@ -20,6 +20,8 @@ from tests.llvm.test_maths import inputs_for
 from tests.source.careless import careless_opencl
 from tests.source.test_maths import assert_accurate, require_reference
 
+pytestmark = pytest.mark.slow
+
 F32, F64 = DType.F32, DType.F64
 COUNT = 20_000
 SYMBOLS = {"div": "/", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}

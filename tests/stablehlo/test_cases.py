@@ -1,7 +1,4 @@
-"""The end-to-end table and random graphs.
-
-XLA compiles anew for each set of sizes, so only FUSEC_EXHAUSTIVE=1 takes all of the table.
-"""
+"""The end-to-end table and random graphs."""
 
 from dataclasses import replace
 
@@ -9,8 +6,7 @@ import pytest
 from hypothesis import given, note
 
 from tests.e2e.case import Case
-from tests.e2e.cases import CASES, faults
-from tests.e2e.gpus import EXHAUSTIVE
+from tests.e2e.cases import CASES
 from tests.e2e.random_graphs import random_cases
 from tests.e2e.test_precision import BEYOND_F16, ENCODER, RESIDUAL_BLOCK, Lowered
 from tests.fuzzing import seeded
@@ -18,33 +14,27 @@ from tests.fuzzing import seeded
 pytestmark = pytest.mark.usefixtures("device")
 
 
-def cases(everything, usual):
-    return pytest.mark.parametrize(
-        "case", everything if EXHAUSTIVE else usual, ids=lambda x: x.name
-    )
+def cases(selection):
+    return pytest.mark.parametrize("case", selection, ids=lambda case: case.name)
 
 
-def at_both_ends(case):
-    return replace(case, runs=[case.runs[0], *case.runs[1:][-1:]])
-
-
-SHARE = [x for n, x in enumerate(CASES) if n % 5 == 4 or x.error or x in faults.CASES]
-
-
-@cases(CASES, [*map(at_both_ends, SHARE)])
+@pytest.mark.sampled(every=37)
+@cases(CASES)
 def test_table(case):
     case.check(case.compile(target="stablehlo").run)
 
 
-@cases(CASES[::8], [RESIDUAL_BLOCK])
+@pytest.mark.sampled(every=30)
+@cases([RESIDUAL_BLOCK, *CASES[::8]])
 def test_unfused(case):
     executable = case.compile(target="stablehlo", opt_level=0)
     case.check(executable.run)
     assert "optimization_barrier" in executable.kernels[0].code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["f16", "bf16", "tf32"])
-@cases([RESIDUAL_BLOCK, ENCODER, *BEYOND_F16], [RESIDUAL_BLOCK, ENCODER])
+@cases([RESIDUAL_BLOCK, ENCODER, *BEYOND_F16])
 def test_lower_precision(case, precision):
     lowered = case.compile(target="stablehlo", precision=precision)
     replace(case, tolerance=Lowered(precision)).check(lowered.run)
@@ -58,6 +48,7 @@ def test_a_bf16_product_whose_result_is_transposed():
     case.check(case.compile(target="stablehlo").run)
 
 
+@pytest.mark.slow
 @seeded(4)
 @given(random_cases())
 def test_random_graph(case):

@@ -19,7 +19,7 @@ from tests.llvm.test_maths import inputs_for, precise, ulp_errors
 from tests.source.test_shader_maths import hard_pairs
 from tests.stablehlo.programs import compiled
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.slow]
 
 F16, BF16, F32, F64 = DType.F16, DType.BF16, DType.F32, DType.F64
 OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%"}

@@ -14,6 +14,8 @@ from fusec.tuning.tuner import Tuner
 from tests.e2e.cases import CASES
 from tests.e2e.gpus import EXHAUSTIVE
 
+pytestmark = pytest.mark.slow
+
 NAMES = {
     "cpu": {"encoder_layer", "residual_network", "attention_causal", "gradients_1d", "long_sums"},
     "opencl": {"attention_causal", "few_long_rows"},

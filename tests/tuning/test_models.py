@@ -14,6 +14,8 @@ from fusec.tuning import search
 from tests.commands import invoke
 from tests.e2e.case import Case, weight
 
+pytestmark = pytest.mark.sampled(every=3)
+
 LAYERS = Case(
     "layers",
     """graph layers(x: f32[n, 64]) {
