@@ -2,11 +2,14 @@
 
 import ctypes
 import mmap
+from functools import cache
 from math import prod
 
 import numpy as np
 
 from fusec import FusecError
+from fusec.dialects import index
+from fusec.dialects.kernel import LaunchOp
 from fusec.runtime.cpu import jit
 from fusec.runtime.sizes import sizes_for
 
@@ -33,7 +36,9 @@ def _array(shape, dtype, at_end, data=None):
     return array
 
 
-def guarded_runner(plan, at_end):
+def guarded_runner(plan, at_end, module=None):
+    """Given the plan's lowered `module`, each tensor of the arena gets fences of its own."""
+    steps = [op for op in module.walk() if isinstance(op, LaunchOp)] if module else None
     library = jit.Library(plan.code, {launch.symbol for launch in plan.launches})
 
     def copy(array):
@@ -47,14 +52,19 @@ def guarded_runner(plan, at_end):
         arena = _fenced(sizes[plan.arena_bytes], at_end)
         dims, status = np.array(list(sizes.dims.values()), np.int64), np.zeros(1, np.int32)
 
-        def address(buffer):
-            if buffer.space == "arena":
-                return arena.ctypes.data + sizes[buffer.position]
-            return spaces[buffer.space][buffer.position].ctypes.data
+        @cache
+        def alone(value):
+            return _fenced(index.evaluate(value.owner.tensor.bytes, sizes.dims), at_end)
 
-        for launch in plan.launches:
+        def address(buffer, value):
+            if buffer.space != "arena":
+                return spaces[buffer.space][buffer.position].ctypes.data
+            return alone(value).ctypes.data if value else arena.ctypes.data + sizes[buffer.position]
+
+        for number, launch in enumerate(plan.launches):
+            values = steps[number].buffers if steps else [None] * len(launch.buffers)
             kernel = _KERNEL(library.address(launch.symbol))
-            buffers = np.array(list(map(address, launch.buffers)), np.uint64)
+            buffers = np.array(list(map(address, launch.buffers, values)), np.uint64)
             scratch = _fenced(sizes[launch.scratch_bytes], at_end)
             fixed = buffers.ctypes.data, dims.ctypes.data
             # No task may depend on another, or on what it left behind unless it is told of it.
