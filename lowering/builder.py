@@ -143,6 +143,18 @@ class Builder:
         operands = [*(self.splat(word, lanes.width) for word in words), sums]
         return self._pure(kernel.DotOp, operands, lanes, factors=tuple(map(str, factors)))
 
+    def multiply_add(self, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
+        if lanes_of(total).dtype.is_float:
+            return self.apply("fma", left, right, total)
+        return self.apply("add", total, self.apply("mul", left, right))
+
+    def identity(self, kind: str, dtype: DType, width: int = 1) -> SSAValue:
+        """What a reduction of this kind starts from."""
+        return self.constant(scalar.identity(kind, dtype), dtype, width)
+
+    def combine(self, kind: str, left: SSAValue, right: SSAValue) -> SSAValue:
+        return self.apply(scalar.REDUCERS[kind], left, right)
+
     def fold(self, kind: str, value: SSAValue, width: int = 1) -> SSAValue:
         dtype, has = lanes_of(value)
         if has == width:

@@ -11,10 +11,8 @@ from xdsl.ir import SSAValue
 from fusec.dialects import term
 from fusec.dialects.index import Axis, Index, at_most, nonnegative
 from fusec.dialects.kernel import LoadOp
-from fusec.dialects.scalar import REDUCERS
 from fusec.dialects.term import Term
 from fusec.dtypes import DType
-from fusec.lowering.builder import Builder
 from fusec.lowering.points import Place, Point
 from fusec.lowering.words import word_at
 
@@ -138,23 +136,3 @@ class Evaluator:
         bad = builder.apply("ge", builder.cast(value, DType.U64), builder.cast(limit, DType.U64))
         builder.fail_if(builder.apply("and", bad, point.mask) if point.mask else bad, failure)
         return builder.bind(builder.apply("where", bad, zero, value), extent, "j")
-
-
-def sorts_before(
-    builder: Builder, sweep: term.Sweep, first: SSAValue, second: SSAValue
-) -> SSAValue:
-    """The strict order of a sort, in which NaN is the largest."""
-    low, high = (first, second) if sweep.mode == "ascending" else (second, first)
-    less = builder.apply("lt", low, high)
-    if not sweep.children[0].dtype.is_float:
-        return less
-    only_high = builder.apply("gt", builder.apply("isnan", high), builder.apply("isnan", low))
-    return builder.apply("or", less, only_high)
-
-
-def accumulate(inside: Evaluator, kind: str, body: Term, total: SSAValue) -> SSAValue:
-    """One step of a reduction."""
-    builder = inside.point.builder
-    if kind == "sum" and body.dtype.is_float and isinstance(body, term.Apply) and body.op == "mul":
-        return builder.apply("fma", *map(inside.value, body.children), total)
-    return builder.apply(REDUCERS[kind], inside.value(body), total)

@@ -1,5 +1,6 @@
 """Copies of weights, laid out at compile time in the order that a kernel reads them."""
 
+from collections.abc import Iterable
 from math import prod
 
 import numpy as np
@@ -9,13 +10,13 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects import index
-from fusec.dialects.analysis import is_weight
+from fusec.dialects.analysis import is_weight, offset
 from fusec.dialects.attributes import Tensor
 from fusec.dialects.graph import WeightOp, model_of
 from fusec.dialects.index import Axis, Index, Shape, substitute, symbols
 from fusec.dialects.passes import Compilation
 from fusec.dialects.scalar import SCALAR_OPS
-from fusec.dialects.term import Axes, Read
+from fusec.dialects.term import Axes, Read, Term
 from fusec.dtypes import Array, DType
 
 MOST_GROWTH = 4
@@ -31,6 +32,14 @@ class Packer:
         """The same elements from a copy that has one dimension for each of these axes it uses."""
         own = tuple(axis for axis in axes if axis in read.axes)
         return Read(self.copy(read, own, {}), own)
+
+    def along(self, reads: Iterable[Read], axes: Axes) -> dict[Term, Term]:
+        """Replacements for the reads of weights that would stride along the last of `axes`."""
+        return {
+            read: self.in_order(read, axes)
+            for read in (reads if axes else ())
+            if index.stride(offset(read), axes[-1]) not in (0, 1) and can_pack(read, axes)
+        }
 
     def narrowest(self, read: Read) -> DType:
         """The smallest type that is quick to widen, and holds every bit of a weight."""

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from fusec.compiler.graph_passes.constants import View
 from fusec.compiler.graph_passes.rewriter import uniform_value
 from fusec.dialects import graph
 from fusec.dialects.analysis import typical
@@ -128,8 +129,7 @@ def is_move(op: object) -> bool:
     """Whether it gives the same, rounded before or after."""
     if isinstance(op, graph.PadOp):
         return op.value.data == 0
-    views = graph.ReshapeOp | graph.TransposeOp | graph.SliceOp | graph.BroadcastOp
-    return isinstance(op, views | graph.ConcatOp)
+    return isinstance(op, View | graph.ConcatOp)
 
 
 def _is_map(op: object, *names: str) -> bool:

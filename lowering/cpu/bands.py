@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from fusec.dialects import scalar
 from fusec.dialects.analysis import largest_read, offset, typical, volume
 from fusec.dialects.index import Index, at_most, ceil_div, minimum, stride
 from fusec.dialects.nest import ComputeOp, Nest
@@ -21,14 +20,13 @@ from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.maps import epilogue_of
 from fusec.lowering.cpu.streams import MOST_STREAMS
 from fusec.lowering.cpu.tiles import Box, Span, piece, points
-from fusec.lowering.evaluate import Evaluator, accumulate
+from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Place, Point
+from fusec.lowering.reductions import LONGEST_CHAIN, accumulate
 
 SHORTEST_COLUMN = 32
 BAND_BYTES = 4096
 """The part of each row that a task would like to have."""
-BLOCK = 256
-"""The rows that are added up before they join the total, which keeps the rounding error small."""
 
 
 def band_height(nest: Nest, schedule: Loops, target: Target) -> int:
@@ -81,13 +79,13 @@ class _Line:
             Place(self.frame.allocate(dtype, span.capacity), self.along - span.start)
             for _ in range(2)
         )
-        self.identity = self.builder.constant(scalar.identity(self.node.kind, dtype), dtype)
+        self.identity = self.builder.identity(self.node.kind, dtype)
 
     def run(self) -> None:
         builder, height, whole = self.builder, self.schedule.band, self.box[self.down]
         self._update(self.total, lambda _: self.identity)
-        for number in builder.loop(ceil_div(whole.length, BLOCK), "block"):
-            block = piece(builder, whole, BLOCK, number, even_empty=False)
+        for number in builder.loop(ceil_div(whole.length, LONGEST_CHAIN), "block"):
+            block = piece(builder, whole, LONGEST_CHAIN, number, even_empty=False)
             self._update(self.part, lambda _: self.identity)
             for band in builder.loop(ceil_div(block.length, height), "band"):
                 rows = piece(builder, block, height, band, even_empty=False)
@@ -103,8 +101,7 @@ class _Line:
             point.store(value_at(point), place)
 
     def _with_part(self, point: Point) -> SSAValue:
-        op = scalar.REDUCERS[self.node.kind]
-        return self.builder.apply(op, point.load(self.total), point.load(self.part))
+        return self.builder.combine(self.node.kind, point.load(self.total), point.load(self.part))
 
     def _with_band(self, point: Point, rows: Span) -> SSAValue:
         def step(row: Index, sums: Values) -> Values:

@@ -19,6 +19,7 @@ from fusec.dialects.index import (
     round_up,
     stride,
 )
+from fusec.dialects.kernel import CACHE_LINE
 from fusec.dialects.memo import cached_property
 from fusec.dialects.nest import ComputeOp, is_shared
 from fusec.dialects.preferences import Preferences
@@ -27,7 +28,7 @@ from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.cpu.choose_loops import TURN_CYCLES
 from fusec.lowering.cpu.contraction import scheduled_contraction, waits_for_stores
-from fusec.lowering.cpu.frame import CACHE_LINE, steady_axes
+from fusec.lowering.cpu.frame import steady_axes
 from fusec.lowering.cpu.registers import RegisterTile, samples_for
 from fusec.lowering.cpu.streams import CYCLES_PER_BYTE
 from fusec.lowering.cpu.windows import windows

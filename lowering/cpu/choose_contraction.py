@@ -4,22 +4,17 @@ from dataclasses import replace
 from operator import itemgetter
 
 from fusec.dialects import term
-from fusec.dialects.analysis import (
-    Contraction,
-    by_stride,
-    is_constant,
-    typical,
-    volume,
-)
+from fusec.dialects.analysis import Contraction, by_stride, is_constant, typical, volume
 from fusec.dialects.index import Axis, Index, stride, total
 from fusec.dialects.kernel import CACHE_LINE
 from fusec.dialects.nest import Nest, is_shared
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Schedule
 from fusec.dialects.term import Axes, Change, Read, Slot, Term
 from fusec.dtypes import DType
-from fusec.lowering.cpu.choose_loops import FAR, LoopChooser, Strides, ordered
+from fusec.lowering.cpu.choose_loops import FAR, LoopChooser, Strides
 from fusec.lowering.cpu.registers import RegisterTile, best_register_tile
 from fusec.lowering.cpu.windows import overlap, windows
+from fusec.lowering.reductions import reordered
 
 NEAR_ROWS_BYTES = 512
 """Rows of a matrix this close together stream through the cache as well as packed ones."""
@@ -65,7 +60,7 @@ class ContractionChooser(LoopChooser):
             epilogue,
         )
         axes = (*by_stride(problem.batch, self.store), *down, across)
-        nest = ordered(self.stage.nest, axes, depth, Loops())
+        nest = reordered(self.stage.nest, axes, depth)
         return cycles * typical(volume(problem.batch)), nest, schedule
 
     def _row_operand(self, problem: Contraction, down: Axes, depth: Axes) -> tuple[float, Schedule]:

@@ -5,13 +5,7 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 
 from fusec.dialects import term
-from fusec.dialects.analysis import (
-    by_stride,
-    cost,
-    largest_read,
-    typical,
-    volume,
-)
+from fusec.dialects.analysis import by_stride, cost, largest_read, typical, volume
 from fusec.dialects.index import Axis, Index, axes_of, round_up, stride
 from fusec.dialects.nest import ComputeOp, Nest, is_shared
 from fusec.dialects.preferences import Preferences
@@ -23,6 +17,7 @@ from fusec.lowering.cpu.bands import band_height
 from fusec.lowering.cpu.frame import is_staged, offset_in
 from fusec.lowering.cpu.sliding import with_sliding
 from fusec.lowering.cpu.tiles import Box
+from fusec.lowering.reductions import reordered
 from fusec.lowering.weights import can_pack
 
 FOLD_CYCLES = 8
@@ -106,10 +101,10 @@ class LoopChooser:
             lines = [a for a in axes if a is not nest.body.line and stride(self.store, a) == 1]
             wide = lines and nest.body.kind == "scan"
             schedule = self._vectors(lines[0], self._lanes(nest.body), 2) if wide else Loops()
-            return ordered(nest, axes, (), schedule), schedule
+            return _ordered(nest, axes, (), schedule), schedule
         if reduction is None:
             _, schedule = self._map(nest.body, axes, self._store_stride, self._offset)
-            return ordered(nest, axes, (), schedule), schedule
+            return _ordered(nest, axes, (), schedule), schedule
 
         def offset(node: Term) -> Index | None:
             """A weight will be laid out to suit whichever axis is chosen."""
@@ -131,7 +126,7 @@ class LoopChooser:
             options.append((cycles, self._vectors(axis, lanes, 4)))
         _, schedule = min(options, key=itemgetter(0))
         reduced = self._in_read_order(nest.reduced, reduction)
-        nest = ordered(nest, axes, reduced, schedule)
+        nest = _ordered(nest, axes, reduced, schedule)
         sliding = with_sliding(nest, schedule, self.target, self.prefer)
         return nest, sliding or replace(schedule, band=band_height(nest, schedule, self.target))
 
@@ -156,10 +151,6 @@ def _access_cycles(step: Index | None, lanes: int) -> float:
     return {0: 0, 1: 1, -1: 2, 2: 3}.get(step, apart) if isinstance(step, int) else apart
 
 
-def ordered(nest: Nest, axes: Axes, reduced: Axes, schedule: Loops) -> Nest:
+def _ordered(nest: Nest, axes: Axes, reduced: Axes, schedule: Loops) -> Nest:
     """With its loops in this order, but the vector one innermost."""
-    reduction = nest.reduction
-    if reduction is not None:
-        reordered = term.reduce(reduction.kind, schedule.order(reduced), reduction.body)
-        nest = nest.replaced(lambda node: reordered if node is reduction else None)
-    return replace(nest, axes=schedule.order(axes))
+    return reordered(nest, schedule.order(axes), schedule.order(reduced))

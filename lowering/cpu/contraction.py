@@ -18,10 +18,11 @@ from functools import partial
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, is_weight, volume
 from fusec.dialects.index import Axis, Index, at_most, minimum, round_up, stride, total
+from fusec.dialects.kernel import CACHE_LINE
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Direct, Loops, Patch, RegisterTiles, Winograd
 from fusec.lowering.builder import Values
-from fusec.lowering.cpu.frame import CACHE_LINE, Frame, is_staged, row_pitch
+from fusec.lowering.cpu.frame import Frame, is_staged, row_pitch
 from fusec.lowering.cpu.maps import epilogue_of
 from fusec.lowering.cpu.masks import largest_in, where_needed
 from fusec.lowering.cpu.operands import Packer

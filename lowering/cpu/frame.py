@@ -19,7 +19,7 @@ from fusec.dialects.index import (
     product,
     round_up,
 )
-from fusec.dialects.kernel import CACHE_LINE as CACHE_LINE
+from fusec.dialects.kernel import CACHE_LINE
 from fusec.dialects.nest import ComputeOp, KernelOp, is_shared
 from fusec.dialects.schedule import Loops, RegisterTiles
 from fusec.dialects.term import Read, Term

@@ -19,11 +19,10 @@ from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.maps import Map
 from fusec.lowering.cpu.prefetch import prefetch_ahead
 from fusec.lowering.cpu.tiles import Span, Stretch, points, stretches, whole
-from fusec.lowering.evaluate import Evaluator, accumulate
+from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Point
+from fusec.lowering.reductions import LONGEST_CHAIN, accumulate, needs_blocks
 
-LONGEST_CHAIN = 256
-"""Longer sums of floats are added up in blocks, which keeps their rounding error small."""
 UNROLLED_COST = 48
 
 
@@ -69,7 +68,6 @@ class _Reduction:
 
     def __post_init__(self) -> None:
         self.builder = self.outside.point.builder
-        self.blocked = self.node.kind == "sum" and self.node.dtype.is_float
         self.box, self.body = whole(self.node.binds), self.node.body
         self._skip_what_adds_nothing()
 
@@ -96,11 +94,10 @@ class _Reduction:
         return self.builder.fold(self.node.kind, total)
 
     def _identity(self, width: int) -> SSAValue:
-        dtype = self.node.dtype
-        return self.builder.constant(scalar.identity(self.node.kind, dtype), dtype, width)
+        return self.builder.identity(self.node.kind, self.node.dtype, width)
 
     def _combine(self, left: SSAValue, right: SSAValue) -> SSAValue:
-        return self.builder.apply(scalar.REDUCERS[self.node.kind], left, right)
+        return self.builder.combine(self.node.kind, left, right)
 
     def _over(self, axes: Axes, point: Point, total: SSAValue) -> SSAValue:
         if not axes:
@@ -131,7 +128,7 @@ class _Reduction:
         if small and isinstance(trips, int):
             # Written out, a small window's masks and weights leave the loops around it.
             return reduce(lambda total, trip: step(trip, total), range(trips), total)
-        if not self.blocked or stretch.masked or at_most(steps, 2 * LONGEST_CHAIN):
+        if stretch.masked or not needs_blocks(self.node, steps):
             return self._loop(trips, total, step, name)
         length = volume(inner)
         block = max(1, LONGEST_CHAIN // length) if isinstance(length, int) else 1

@@ -84,12 +84,7 @@ class _Square:
             self._store(turned)
             return ()
 
-        if not target or at_most(margin, -1):
-            ragged()
-        elif at_most(0, margin):
-            whole()
-        else:
-            self.builder.branch(self.builder.holds(margin), whole, ragged)
+        self.builder.choose(margin if target else -1, whole, ragged)
 
     def _corner(self, place: Place, outer: Axis, inner: Axis) -> tuple[Place, Index] | None:
         """Where its first element is, and the stride along `outer`, if `inner` is contiguous."""

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, by_stride, largest_read, offset
 from fusec.dialects.index import Axis, Index, at_most, flatten, interval, product, round_up, stride
+from fusec.dialects.kernel import CACHE_LINE
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Axes, Term
-from fusec.lowering.cpu.frame import CACHE_LINE, Frame, row_pitch
+from fusec.lowering.cpu.frame import Frame, row_pitch
 from fusec.lowering.cpu.maps import Map
 from fusec.lowering.cpu.tiles import Box, Span, capacity_of, place_in, points
 from fusec.lowering.cpu.windows import windows

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.dialects import index, term
-from fusec.dialects.analysis import Contraction, computes_of, offset, typical, volume
-from fusec.dialects.index import Axis, at_most, stride
+from fusec.dialects.analysis import Contraction, computes_of, typical, volume
+from fusec.dialects.index import Axis, at_most
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Direct, Loops, RegisterTiles, Winograd
@@ -69,11 +69,8 @@ class _Packer(Packer):
 
     def pack_vectors(self, stage: ComputeOp, schedule: Loops) -> None:
         axes = schedule.order(stage.nest.axes + stage.nest.reduced)
-        packed: dict[Term, Term] = {}
-        for read in stage.nest.reads if axes and axes[-1].name == schedule.vector else ():
-            if stride(offset(read), axes[-1]) not in (0, 1) and can_pack(read, axes):
-                packed[read] = self.in_order(read, axes)
-        stage.nest = stage.nest.replaced(packed.get)
+        if axes and axes[-1].name == schedule.vector:
+            stage.nest = stage.nest.replaced(self.along(stage.nest.reads, axes).get)
 
 
 def _shares_widening(problem: Contraction, height: int, waits: bool) -> bool:

@@ -18,11 +18,10 @@ from fusec.dialects.index import (
     stride,
     substitute,
 )
-from fusec.dialects.kernel import element_of
+from fusec.dialects.kernel import CACHE_LINE, element_of
 from fusec.dialects.schedule import RegisterTiles
 from fusec.dialects.term import Axes, Dot
 from fusec.lowering.builder import Values
-from fusec.lowering.cpu.frame import CACHE_LINE
 from fusec.lowering.cpu.operands import offsets_of
 from fusec.lowering.cpu.streams import in_streams
 from fusec.lowering.cpu.tiles import Box, Span, length_of, piece, place_in, point_of
@@ -94,14 +93,8 @@ class Block:
                 block._register_tile(part, height, sums, ahead, resumes)
             return ()
 
-        if not short or at_most(short + 1, part.rows.length):
-            tile(tall)
-        elif at_most(part.rows.length, short):
-            tile(short)
-        else:
-            is_short = builder.holds(short - part.rows.length)
-            builder.branch(is_short, lambda: tile(short), lambda: tile(tall))
-        return ()
+        fits_short = short - part.rows.length if short else -1
+        return builder.choose(fits_short, lambda: tile(short), lambda: tile(tall))
 
     def _register_tile(
         self,
@@ -146,9 +139,7 @@ class Block:
         if isinstance(body, Dot):
             words = (row, column) if body.children[0] is self.problem.row else (column, row)
             return builder.dot(words, body.factors, total)
-        if body.dtype.is_float:
-            return builder.apply("fma", row, column, total)
-        return builder.apply("add", total, builder.apply("mul", row, column))
+        return builder.multiply_add(row, column, total)
 
     def _row(self, row: Index, height: int) -> dict[Axis, Index]:
         """A row past the end repeats the last one, and its sums are never used."""

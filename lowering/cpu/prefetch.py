@@ -9,11 +9,12 @@ from xdsl.ir import SSAValue
 from fusec.dialects.analysis import typical, volume, work
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import Index, axes_of, stride, substitute
+from fusec.dialects.kernel import CACHE_LINE
 from fusec.dialects.nest import ComputeOp, KernelOp, is_shared
 from fusec.dialects.schedule import Loops
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.bypass import bypass_margin
-from fusec.lowering.cpu.frame import CACHE_LINE, Frame, is_staged
+from fusec.lowering.cpu.frame import Frame, is_staged
 from fusec.lowering.cpu.tiles import Box, capacity_of, place_in
 from fusec.lowering.points import Place, Point
 

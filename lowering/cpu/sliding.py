@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from fusec.dialects import scalar, term
+from fusec.dialects import term
 from fusec.dialects.analysis import cost, typical, volume
 from fusec.dialects.index import Axis, Index, at_most, axes_of, flatten
 from fusec.dialects.nest import ComputeOp, Nest
@@ -27,13 +27,13 @@ from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Guard, Reduce, Term
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import Frame
-from fusec.lowering.cpu.loops import LONGEST_CHAIN
 from fusec.lowering.cpu.maps import epilogue_of
 from fusec.lowering.cpu.registers import FMA_LATENCY, FMA_PORTS
 from fusec.lowering.cpu.tiles import Span, points, tiles
 from fusec.lowering.cpu.windows import Window, windows_of
-from fusec.lowering.evaluate import Evaluator, accumulate
+from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Place, Point
+from fusec.lowering.reductions import LONGEST_CHAIN, accumulate
 
 MOST_TAPS = 11
 MOST_TOGETHER = FMA_PORTS * FMA_LATENCY
@@ -156,9 +156,7 @@ class _Block:
 
     def _totals(self, point: Point) -> Iterator[tuple[Point, SSAValue]]:
         node = self.node
-        zero = self.builder.constant(
-            scalar.identity(node.kind, node.dtype), node.dtype, point.width
-        )
+        zero = self.builder.identity(node.kind, node.dtype, point.width)
         others = tuple(axis for axis in node.binds if axis is not self.slide.tap)
         for number, total in enumerate(self._over(others, point, [zero] * self.count)):
             yield point.at({self.slide.position: self.first + number}), total

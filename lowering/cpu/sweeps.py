@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from xdsl.ir import SSAValue
 
-from fusec.dialects import scalar
 from fusec.dialects.index import Index, interval
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Loops
@@ -13,8 +12,9 @@ from fusec.dtypes import DType
 from fusec.lowering.builder import Values
 from fusec.lowering.cpu.frame import Frame
 from fusec.lowering.cpu.tiles import points
-from fusec.lowering.evaluate import Evaluator, sorts_before
+from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.points import Place, Point
+from fusec.lowering.reductions import scatter_one, sorts_before
 
 
 def lower_sweep(frame: Frame, stage: ComputeOp, schedule: Loops) -> None:
@@ -30,14 +30,14 @@ def _operand(frame: Frame, sweep: Sweep, point: Point, step: Index) -> SSAValue:
 
 
 def _scan(frame: Frame, sweep: Sweep, point: Point, result: Place) -> None:
-    builder, combine = frame.builder, scalar.REDUCERS[sweep.mode]
+    builder = frame.builder
 
     def step(position: Index, carried: Values) -> Values:
-        running = builder.apply(combine, carried[0], _operand(frame, sweep, point, position))
+        running = builder.combine(sweep.mode, carried[0], _operand(frame, sweep, point, position))
         point.at({sweep.line: position}).store(running, result)
         return [running]
 
-    start = builder.constant(scalar.identity(sweep.mode, sweep.dtype), sweep.dtype, point.width)
+    start = builder.identity(sweep.mode, sweep.dtype, point.width)
     builder.repeat(sweep.step.extent, [start], step)
 
 
@@ -52,10 +52,7 @@ def _scatter(frame: Frame, sweep: Sweep, point: Point, result: Place) -> None:
         target = point.at({sweep.line: keys.checked(key, sweep.line.extent, sweep.failure)})
 
         def update(target: Point = target, step: Index = step) -> Values:
-            value = _operand(frame, sweep, point, step)
-            if sweep.mode != "replace":
-                value = builder.apply(scalar.REDUCERS[sweep.mode], target.load(result), value)
-            target.store(value, result)
+            scatter_one(target, sweep, _operand(frame, sweep, point, step), result)
             return ()
 
         # An empty line has no element 0 for a bad key to fall back on.

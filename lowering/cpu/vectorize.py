@@ -6,9 +6,7 @@ from operator import itemgetter
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.dialects.alike import rewrite_alike
-from fusec.dialects.analysis import (
-    kernels_of,
-)
+from fusec.dialects.analysis import kernels_of
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Schedule

@@ -1,12 +1,12 @@
 """The reads and writes of global memory, which decide the way that neighbouring threads go."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fusec.dialects import term
 from fusec.dialects.analysis import by_stride, is_window, offset, typical, volume
 from fusec.dialects.index import Axis, Index, Shape, axes_of, estimate, stride
-from fusec.dialects.nest import ComputeOp, KernelOp, Nest
+from fusec.dialects.nest import ComputeOp, KernelOp
 from fusec.dialects.term import Axes, Term
 from fusec.dtypes import DType
 from fusec.lowering.gpu.runs import WIDEST_ACCESS, Run, any_run, guarded_reads
@@ -85,11 +85,3 @@ def best_lanes(accesses: Sequence[Access], axes: Axes, most: int = MOST_LANES) -
     while lanes > 1 and all(each.width(any_run(axes, lanes)) < lanes for each in sizeable):
         lanes //= 2
     return lanes
-
-
-def reordered(nest: Nest, axes: Axes, reduced: Axes) -> Nest:
-    """The same nest, with its axes counted in another order."""
-    if (reduction := nest.reduction) and reduced != reduction.binds:
-        new = term.reduce(reduction.kind, reduced, reduction.body)
-        nest = nest.replaced(lambda node: new if node is reduction else None)
-    return replace(nest, axes=axes)

@@ -3,7 +3,8 @@
 from fusec.dialects.analysis import is_constant
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.products import Product
-from fusec.lowering.gpu.accesses import in_order, largest, reads_of, reordered, store_of
+from fusec.lowering.gpu.accesses import in_order, largest, reads_of, store_of
+from fusec.lowering.reductions import reordered
 
 
 def arranged(stage: ComputeOp, product: Product, by_operands: bool = False) -> Product:

@@ -111,9 +111,8 @@ class GpuBuilder(Builder):
     def load(self, buffer: SSAValue, address: Values, width: int) -> SSAValue:
         if buffer not in self.written:
             return super().load(buffer, address, width)
-        return self.append(kernel.LoadOp.make((buffer, *address), Lanes(element_of(buffer)).type))[
-            0
-        ]
+        load = kernel.LoadOp.make((buffer, *address), Lanes(element_of(buffer)).type)
+        return self.append(load)[0]
 
     def read(self, place: Place) -> SSAValue:
         return self.load(place.buffer, (self.index(place.offset), self.index(1)), 1)

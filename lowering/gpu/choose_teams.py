@@ -8,14 +8,7 @@ from fusec.dialects.schedule import Teams
 from fusec.dialects.target import Target
 from fusec.dialects.tensor_cores import WARP
 from fusec.dialects.term import Sweep, reads
-from fusec.lowering.gpu.accesses import (
-    accesses_of,
-    best_lanes,
-    in_order,
-    largest,
-    reordered,
-    store_of,
-)
+from fusec.lowering.gpu.accesses import accesses_of, best_lanes, in_order, largest, store_of
 from fusec.lowering.gpu.limits import group_size, power_above, power_below
 from fusec.lowering.gpu.rows import HELD_ELEMENTS, IN_FLIGHT
 from fusec.lowering.gpu.sorting import local_sort_bytes
@@ -27,6 +20,7 @@ from fusec.lowering.gpu.stages import (
     own_axes,
 )
 from fusec.lowering.gpu.team import SQUAD, exchange_elements
+from fusec.lowering.reductions import reordered
 
 BUSY_THREADS = 2048
 """For each core, to keep memory busy."""

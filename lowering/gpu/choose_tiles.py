@@ -3,36 +3,28 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
 from itertools import product as combinations
 from math import prod
-from typing import NamedTuple
 
-from fusec.dialects.analysis import typical, volume
-from fusec.dialects.index import Index
-from fusec.dialects.preferences import Preferences
+from fusec.dialects.analysis import typical
 from fusec.dialects.products import Attention, Product
-from fusec.dialects.schedule import LocalTiles, MatrixSoftmax, MatrixTiles, OnlineSoftmax
+from fusec.dialects.schedule import LocalTiles, OnlineSoftmax
 from fusec.dialects.target import Target
 from fusec.dialects.tensor_cores import WARP
 from fusec.lowering.gpu.attention import local_bytes
+from fusec.lowering.gpu.choice import Choice, Problem, lead
 from fusec.lowering.gpu.contraction import tile_bytes
-from fusec.lowering.gpu.limits import power_above
+from fusec.lowering.gpu.limits import CORE_REGISTERS, power_above
 
 SIDES = 8, 16, 32, 64, 128, 256
 BLOCKS = (8, 8), (8, 4), (4, 8), (4, 4), (4, 2), (2, 4), (2, 2)
 """The sums that one thread may keep."""
 DEPTHS = 8, 16, 32
-NAMED_EXTENTS = 24, 1024
-"""A schedule for named dimensions should do well at both."""
-NAMED_DEPTHS = 24, 16384
-"""The same where only the depth is named, as in a sum over a batch."""
 ATTENTION_TILES = (64, 64, 16, 4), (64, 32, 8, 4), (32, 32, 8, 2), (16, 16, 8, 2), (8, 8, 8, 2)
 """Queries, keys, depth, and the side of a thread's block. The fastest come first."""
 
 # Fitted to an H100, over products from 256 cubed to 4096 cubed.
 WARPS_PER_CYCLE = 4
-CORE_REGISTERS = 65536
 LOADED_PER_CYCLE, STORED_PER_CYCLE = 30, 100
 """In bytes."""
 STEP_OVERHEAD = 72
@@ -40,43 +32,6 @@ MEMORY_LATENCY = 540
 LAUNCH_CYCLES = 12000
 
 Tiled = LocalTiles | OnlineSoftmax
-AnyTiled = Tiled | MatrixTiles | MatrixSoftmax
-
-
-class Choice(NamedTuple):
-    schedule: AnyTiled | None
-    declined: tuple[str, ...]
-    runners_up: Iterable[AnyTiled] = ()
-    """The others that fit, best first. They are made only if somebody asks."""
-
-    def preferred(self, prefer: Preferences) -> AnyTiled | None:
-        return self.schedule and prefer.pick(
-            chain([self.schedule], self.runners_up),
-            algorithm=lambda each: _lead(each).feed,
-            tile=lambda each: (_lead(each).rows, _lead(each).columns),
-            registers=lambda each: _lead(each).block,
-            depth=lambda each: _lead(each).depth,
-            split=lambda each: _lead(each).chunk.bit_length(),
-        )
-
-
-def _lead(schedule: AnyTiled) -> LocalTiles | MatrixTiles:
-    return schedule if isinstance(schedule, LocalTiles | MatrixTiles) else schedule.scores
-
-
-class Problem(NamedTuple):
-    batch: Index
-    rows: Index
-    columns: Index
-    depth: Index
-    element_bytes: int
-
-    @staticmethod
-    def of(product: Product) -> "Problem":
-        batch, rows, columns, depth = map(
-            volume, (product.batch, product.rows, product.columns, product.depth)
-        )
-        return Problem(batch, rows, columns, depth, product.reduction.dtype.bytes)
 
 
 def choose_tiles(product: Product, target: Target) -> Choice:
@@ -88,8 +43,7 @@ def choose_tiles(product: Product, target: Target) -> Choice:
 @lru_cache(maxsize=64)
 def _ranking(problem: Problem, target: Target) -> list[tuple[LocalTiles, int]]:
     """Each tile with each chunk of the depth, best first."""
-    extents = NAMED_DEPTHS if all(isinstance(size, int) for size in problem[:3]) else NAMED_EXTENTS
-    samples = {tuple(typical(size, extent) for size in problem) for extent in extents}
+    samples = problem.samples
 
     def cost(option: tuple[LocalTiles, int]) -> float:
         return prod(_cycles(*option, sample, target) for sample in samples)
@@ -192,7 +146,7 @@ def _first_that_fits(
         if not (lacking := _lacking(schedule, element_bytes, target)):
             others = (each for each in ranked if not _lacking(each, element_bytes, target))
             return Choice(schedule, tuple(declined.values()), others)
-        (what, need, has), tiles = lacking, _lead(schedule)
+        (what, need, has), tiles = lacking, lead(schedule)
         name = f"{tiles.rows}x{tiles.columns}x{tiles.depth}"
         declined.setdefault(what, f"a tile of {name} needs {need} {what}, and there are {has}")
     return Choice(None, tuple(declined.values()))

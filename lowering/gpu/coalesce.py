@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.dialects import term
-from fusec.dialects.analysis import kernels_of, offset, typical
-from fusec.dialects.index import stride
+from fusec.dialects.analysis import kernels_of, typical
 from fusec.dialects.nest import ComputeOp, KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Teams, Transposing
@@ -18,7 +17,7 @@ from fusec.lowering.gpu.limits import power_above
 from fusec.lowering.gpu.map_threads import choose_fetches, products_of
 from fusec.lowering.gpu.stages import divided_axes, own_axes, spare_bindings
 from fusec.lowering.gpu.transposing import tile_elements, turned_reads
-from fusec.lowering.weights import Packer, can_pack, erase_unused_weights
+from fusec.lowering.weights import Packer, erase_unused_weights
 
 SHORTEST_TURN = 8
 """With a shorter side, the cache does as well as a tile."""
@@ -58,11 +57,7 @@ def _walks(kernel: KernelOp) -> Iterator[tuple[ComputeOp, Term, Axes]]:
 
 def _pack(packer: Packer, kernel: KernelOp, stage: ComputeOp, root: Term, axes: Axes) -> None:
     """A weight that is read in two orders becomes two, for which there may be no room."""
-    packed: dict[Term, Term] = {
-        read: packer.in_order(read, axes)
-        for read in (term.reads(root) if axes and not isinstance(root, term.Sweep) else ())
-        if stride(offset(read), axes[-1]) not in (0, 1) and can_pack(read, axes)
-    }
+    packed = packer.along(() if isinstance(root, term.Sweep) else term.reads(root), axes)
     target, nest = packer.compilation.target, stage.nest
     if packed:
         stage.nest = nest.replaced(packed.get)

@@ -217,10 +217,7 @@ class Tile:
                 for j in builder.unrolled(columns.count, "j"):
                     own = sums.after(i * columns.count + j)
                     x, y, total = map(builder.read, (a.after(i), b.after(j), own))
-                    if sums.dtype.is_float:
-                        builder.write(builder.apply("fma", x, y, total), own)
-                    else:
-                        builder.write(builder.apply("add", total, builder.apply("mul", x, y)), own)
+                    builder.write(builder.multiply_add(x, y, total), own)
 
 
 def _store(staging: Staging, tile: Place, size: int, fetch: Fetch) -> None:

@@ -1,6 +1,5 @@
 """What a kernel's stages share: its buffers, and the way from memory through registers and back."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -8,40 +7,19 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects.analysis import offset
 from fusec.dialects.attributes import Tensor
-from fusec.dialects.base import origins
-from fusec.dialects.graph import WeightOp
 from fusec.dialects.index import Axis, Index, Shape, axes_of, ceil_div, product, unflatten
 from fusec.dialects.kernel import BufferType
 from fusec.dialects.nest import ComputeOp, KernelOp
 from fusec.dialects.term import Read, Term
 from fusec.lowering.evaluate import Evaluator
 from fusec.lowering.gpu.builder import GpuBuilder
+from fusec.lowering.gpu.names import hint_for, name_of
 from fusec.lowering.gpu.runs import Run, guarded_reads
 from fusec.lowering.launches import entry_for
 from fusec.lowering.points import Place, Point
 
 Held: TypeAlias = Mapping[Term | SSAValue, Place]
 """Terms and whole stages whose values are at hand. Offsets may depend on a run's `lane`."""
-
-
-def hint_for(value: SSAValue, role: str) -> str:
-    return f"{name}_{role}" if (name := name_of(value)) else role
-
-
-def name_of(value: SSAValue) -> str | None:
-    """What the source calls a tensor, or else the end of a weight's key or the operation's name."""
-    if value.name_hint:
-        return value.name_hint
-    owner = value.owner
-    if isinstance(owner, KernelOp):
-        return name_of(owner.yielded[owner.results.index(value)])
-    if isinstance(owner, WeightOp):
-        words = re.findall("[A-Za-z][A-Za-z0-9]*", owner.key.data)
-        return "_".join([word for word in words if word != "packed"][-2:]) or None
-    found = origins(owner.location) if isinstance(owner, ComputeOp) else ()
-    return (
-        found[-1].name if found and found[-1].name.isascii() and found[-1].name.isalpha() else None
-    )
 
 
 class Contents(NamedTuple):

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 from fusec.dialects.target import Target
 
+CORE_REGISTERS = 65536
+"""That the threads on one core share."""
+
 
 def gpu_target(cores: int, group_threads: int, local_bytes: int) -> Target:
     """Drivers report these three. The rest is much the same on all GPUs."""

@@ -16,8 +16,9 @@ from fusec.dialects.target import Target
 from fusec.dialects.term import Axes, Term
 from fusec.lowering.gpu.accesses import best_lanes, largest, reads_of
 from fusec.lowering.gpu.arranging import arranged
+from fusec.lowering.gpu.choice import Choice
 from fusec.lowering.gpu.choose_teams import choose_teams
-from fusec.lowering.gpu.choose_tiles import Choice, choose_attention, choose_tiles
+from fusec.lowering.gpu.choose_tiles import choose_attention, choose_tiles
 from fusec.lowering.gpu.mma.accepting import suits_tensor_cores
 from fusec.lowering.gpu.mma.choose import choose_matrix_softmax, choose_matrix_tiles
 from fusec.lowering.gpu.stages import lone_reduction

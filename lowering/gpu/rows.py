@@ -12,22 +12,22 @@ from xdsl.ir import SSAValue
 from fusec.dialects import scalar
 from fusec.dialects.analysis import consumers_of, offset, volume
 from fusec.dialects.base import operation_names
-from fusec.dialects.index import Index, at_most, ceil_div, minimum
+from fusec.dialects.index import Index, ceil_div, minimum
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Teams
-from fusec.dialects.term import Apply, Axes, Reduce, Term, reads
-from fusec.lowering.gpu.frame import Ahead, Contents, Frame, any_trip, hint_for
+from fusec.dialects.term import Axes, Reduce, Term, reads
+from fusec.lowering.gpu.frame import Ahead, Contents, Frame, any_trip
+from fusec.lowering.gpu.names import hint_for
 from fusec.lowering.gpu.runs import Run, guarded_reads
 from fusec.lowering.gpu.stages import divided_axes, longest_stage, own_axes
 from fusec.lowering.gpu.team import Team
 from fusec.lowering.points import Place
+from fusec.lowering.reductions import LONGEST_CHAIN, is_fused, needs_blocks
 
 HELD_ELEMENTS = 32
 """A thread's share of a row stays in registers from stage to stage, up to this size."""
 IN_FLIGHT = 4
 """The runs of a longer row that a thread loads at a time."""
-LONGEST_CHAIN = 256
-"""Longer sums of floats are added up in parts, which keeps their rounding error small."""
 
 
 def lower_rows(frame: Frame, schedule: Teams) -> None:
@@ -167,11 +167,7 @@ class _Rows:
         """This thread's part of a reduction, for each lane of the run that the walk starts from."""
         builder, width, blocks = self.builder, walk.start.width, walk.blocks
         total = self._accumulators(reduction, width * walk.lanes)
-        if (
-            reduction.kind == "sum"
-            and reduction.dtype.is_float
-            and not at_most(blocks * walk.trips, 2 * LONGEST_CHAIN)
-        ):
+        if needs_blocks(reduction, blocks * walk.trips):
             length = LONGEST_CHAIN // walk.trips
             for number in builder.loop(ceil_div(blocks, length), "part"):
                 part = self._accumulators(reduction, width * walk.lanes)
@@ -197,9 +193,7 @@ class _Rows:
 
     def _add(self, reduction: Reduce, total: Place, value: SSAValue) -> None:
         builder = self.builder
-        builder.write(
-            builder.apply(scalar.REDUCERS[reduction.kind], builder.read(total), value), total
-        )
+        builder.write(builder.combine(reduction.kind, builder.read(total), value), total)
 
     def _accumulate(
         self,
@@ -212,13 +206,12 @@ class _Rows:
         builder, body, run_at = self.builder, reduction.body, walk.block(block)
         ahead = Ahead(self.frame, body, run_at, walk.trips, self.held, loaded)
         ahead.load()
-        fused = reduction.kind == "sum" and body.dtype.is_float
         for trip in builder.unrolled(walk.trips, "trip"):
             run = run_at(trip)
             for lane in run.lanes(builder):
                 inside = self.frame.evaluator(lane, ahead.held(trip))
                 own = total.after(lane.resolve(run.lane))
-                if fused and isinstance(body, Apply) and body.op == "mul":
+                if is_fused(reduction.kind, body):
                     factors = map(inside.value, body.children)
                     builder.write(builder.apply("fma", *factors, builder.read(own)), own)
                 else:

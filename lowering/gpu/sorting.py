@@ -12,12 +12,12 @@ from fusec.dialects.schedule import Teams
 from fusec.dialects.term import Constant, Sweep
 from fusec.dtypes import DType
 from fusec.lowering.builder import Values
-from fusec.lowering.evaluate import sorts_before
 from fusec.lowering.gpu.builder import GpuBuilder
 from fusec.lowering.gpu.frame import Frame
 from fusec.lowering.gpu.runs import Run
 from fusec.lowering.gpu.team import Team
 from fusec.lowering.points import Place
+from fusec.lowering.reductions import sorts_before
 
 
 def local_sort_bytes(sweep: Sweep, lines: int) -> Index:

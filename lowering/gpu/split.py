@@ -13,7 +13,7 @@ from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import LocalTiles, MatrixTiles, Teams
 from fusec.dialects.target import Target
 from fusec.lowering.gpu.choose_teams import choose_teams
-from fusec.lowering.gpu.stages import lone_reduction, spare_bindings
+from fusec.lowering.gpu.stages import lone_reduction, next_shared_number, spare_bindings
 
 _Splittable = Teams | LocalTiles | MatrixTiles
 
@@ -49,8 +49,7 @@ def _split(kernel: KernelOp, stage: ComputeOp, schedule: _Splittable, target: Ta
     nest, reduction = stage.nest, stage.nest.reduction
     assert reduction is not None
     tiled = not isinstance(schedule, Teams)
-    number = max((int(axis.name[1:]) + 1 for axis in kernel.axes.data), default=0)
-    part, change, inside = cut(reduction.binds, schedule.chunk, f"r{number}")
+    part, change, inside = cut(reduction.binds, schedule.chunk, f"r{next_shared_number(kernel)}")
     axes = (part, *(nest.axes if tiled else kernel.axes.data))
     parts = partial_results(stage, axes, change, inside)
     first = KernelOp.of(axes, [parts], [parts.result])

@@ -15,6 +15,11 @@ def own_axes(stage: ComputeOp) -> Axes:
     return tuple(axis for axis in stage.nest.axes if not is_shared(axis))
 
 
+def next_shared_number(kernel: KernelOp) -> int:
+    """For naming another axis after its `r0`, `r1` and so on."""
+    return max((int(axis.name[1:]) + 1 for axis in kernel.axes.data), default=0)
+
+
 def divided_axes(stage: ComputeOp) -> Axes:
     """Those that a team shares out."""
     return own_axes(stage) or stage.nest.reduced

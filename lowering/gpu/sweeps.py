@@ -16,7 +16,8 @@ from fusec.lowering.gpu.frame import Ahead, Frame
 from fusec.lowering.gpu.runs import Run
 from fusec.lowering.gpu.sorting import lower_argsort, lower_merge, rank
 from fusec.lowering.gpu.team import Team
-from fusec.lowering.points import Place, Point
+from fusec.lowering.points import Place
+from fusec.lowering.reductions import scatter_one
 
 KEYS_IN_FLIGHT = 8
 
@@ -32,7 +33,7 @@ def _scan(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None:
     """Each thread scans a run, and adds what came before it in the team and in earlier trips."""
     team = Team(frame, schedule)
     builder, lanes, dtype, (operand,) = frame.builder, team.lanes, sweep.dtype, sweep.children
-    combine, identity = scalar.REDUCERS[sweep.mode], scalar.identity(sweep.mode, dtype)
+    combine, identity = partial(builder.combine, sweep.mode), scalar.identity(sweep.mode, dtype)
     team.prepare(dtype)
 
     def step(trip: Index, carried: Values) -> Values:
@@ -45,14 +46,14 @@ def _scan(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None:
         frame.evaluate(operand, run, ahead.held(0), values.after(run.lane))
         for lane in builder.unrolled(lanes - 1, "lane"):
             pair = map(builder.read, (values.after(lane), values.after(lane + 1)))
-            builder.write(builder.apply(combine, *pair), values.after(lane + 1))
+            builder.write(combine(*pair), values.after(lane + 1))
         earlier, everyone = team.scan(sweep.mode, values.after(lanes - 1))
-        before = builder.apply(combine, carried[0], earlier)
+        before = combine(carried[0], earlier)
         for lane in builder.unrolled(lanes, "lane"):
             own = values.after(lane)
-            builder.write(builder.apply(combine, before, builder.read(own)), own)
+            builder.write(combine(before, builder.read(own)), own)
         team.row.at((sweep.line,), piece, lanes).store(builder, values, result)
-        return [builder.apply(combine, carried[0], everyone)]
+        return [combine(carried[0], everyone)]
 
     trips = ceil_div(sweep.line.extent, team.size * lanes)
     builder.repeat(trips, [builder.constant(identity, dtype)], step, "trip")
@@ -87,7 +88,7 @@ def _scatter(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None
                     # An empty line has no element 0 for a bad key to fall back on.
                     for _ in builder.when(owner - member, member - owner, length - 1):
                         value = here.within(here.point).value(update)
-                        _update(here.point.at({sweep.line: found}), sweep.mode, value, result)
+                        scatter_one(here.point.at({sweep.line: found}), sweep, value, result)
 
 
 def _collect(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None:
@@ -107,9 +108,7 @@ def _collect(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None
         def step(number: Index, carried: Values) -> Values:
             value = at_step(update, first + number)
             replaces = sweep.mode == "replace"
-            return [
-                value if replaces else builder.apply(scalar.REDUCERS[sweep.mode], *carried, value)
-            ]
+            return [value if replaces else builder.combine(sweep.mode, carried[0], value)]
 
         return builder.repeat(count, [start], step, "update")[0]
 
@@ -132,12 +131,6 @@ def _collect(frame: Frame, schedule: Teams, sweep: Sweep, result: Place) -> None
             count = builder.bind(builder.apply("sub", last, first), steps + 1, "count")
             value = combined(builder.bind(first, steps + 1, "first"), count, here.value(base))
             here.point.store(value, result)
-
-
-def _update(target: Point, mode: str, value: SSAValue, result: Place) -> None:
-    if mode != "replace":
-        value = target.builder.apply(scalar.REDUCERS[mode], target.load(result), value)
-    target.store(value, result)
 
 
 _SKELETONS: dict[str, Callable[[Frame, Teams, Sweep, Place], None]] = {

@@ -97,10 +97,10 @@ class Team:
     def _total(self, kind: str, first: Place, step: Index, count: Index) -> SSAValue:
         """Combine `count` entries, `step` apart."""
         builder, dtype = self.builder, first.dtype
-        start = builder.constant(scalar.identity(kind, dtype), dtype)
+        start = builder.identity(kind, dtype)
 
         def add(n: Index, total: SSAValue) -> SSAValue:
-            return builder.apply(scalar.REDUCERS[kind], total, builder.read(first.after(n * step)))
+            return builder.combine(kind, total, builder.read(first.after(n * step)))
 
         unroll = count if isinstance(count, int) else 1
         return builder.repeat(count, [start], lambda n, x: [add(n, x[0])], "other", unroll)[0]
@@ -160,14 +160,14 @@ class Team:
         """Combine the values of the members before this one, and those of all."""
         builder, dtype = self.builder, value.dtype
         if self.schedule.team == 1:
-            return builder.constant(scalar.identity(kind, dtype), dtype), builder.read(value)
+            return builder.identity(kind, dtype), builder.read(value)
         self._publish(kind, value, consecutive=True)
         members, squads = self._exchange(dtype)
         squad, place = self.member // self.squad, self.member % self.squad
         totals = self._entry(squads, self.squads, 0, 0)
         own = self._entry(members, self.size, squad * self.squad, 0)
         before = (self._total(kind, x, self._step, n) for x, n in ((totals, squad), (own, place)))
-        earlier = builder.apply(scalar.REDUCERS[kind], *before)
+        earlier = builder.combine(kind, *before)
         everyone = self._total(kind, totals, self._step, self.squads)
         builder.barrier()
         return earlier, everyone

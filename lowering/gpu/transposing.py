@@ -7,7 +7,8 @@ from fusec.dialects.index import Axis, ceil_div, stride
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Transposing
 from fusec.dialects.term import Read
-from fusec.lowering.gpu.frame import Frame, hint_for
+from fusec.lowering.gpu.frame import Frame
+from fusec.lowering.gpu.names import hint_for
 from fusec.lowering.gpu.runs import Run, guarded_reads
 from fusec.lowering.gpu.staging import Side, Staging, TileRuns
 from fusec.lowering.points import Place

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from fusec.dialects.schedule import MatrixSoftmax
-from fusec.lowering.gpu.choose_tiles import Choice
+from fusec.lowering.gpu.choice import Choice
 from fusec.runtime.gpu.cuda import nvrtc
 from tests.e2e.case import EXACT, Case, whole
 from tests.e2e.gpus import EXHAUSTIVE

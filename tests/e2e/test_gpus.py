@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fusec import FusecError
 from fusec.dialects.schedule import LocalTiles
 from fusec.lowering.gpu import map_threads
-from fusec.lowering.gpu.choose_tiles import Choice
+from fusec.lowering.gpu.choice import Choice
 from fusec.runtime.executable import Executable
 from tests.e2e.case import Case
 from tests.e2e.cases import CASES, elementwise

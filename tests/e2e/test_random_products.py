@@ -9,7 +9,7 @@ import pytest
 from hypothesis import assume, given, note
 from hypothesis import strategies as st
 
-from fusec.lowering.gpu.choose_tiles import Choice
+from fusec.lowering.gpu.choice import Choice
 from tests.e2e.case import EXACT, ROUNDED, Case, whole
 from tests.e2e.isolated import isolated_runner
 from tests.e2e.nvidia import cuda_device, cuda_plan, feeds_of

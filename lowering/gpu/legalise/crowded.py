@@ -13,7 +13,7 @@ from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
 from fusec.dialects.term import Change
 from fusec.lowering.gpu.map_threads import schedule_kernel
-from fusec.lowering.gpu.stages import own_axes, spare_bindings
+from fusec.lowering.gpu.stages import next_shared_number, own_axes, spare_bindings
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,7 @@ def _take_apart(kernel: KernelOp) -> list[KernelOp]:
 
 def _alone(stage: ComputeOp, kernel: KernelOp) -> KernelOp:
     """A stage with no other beside it shares all of its axes."""
-    shared = kernel.axes.data
-    first = max((int(axis.name[1:]) + 1 for axis in shared), default=0)
+    shared, first = kernel.axes.data, next_shared_number(kernel)
     names = {axis: Axis(f"r{n}", axis.extent) for n, axis in enumerate(own_axes(stage), first)}
     stage.nest = stage.nest.changed(Change.renaming(names))
     stage.detach()

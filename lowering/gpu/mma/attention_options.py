@@ -11,11 +11,11 @@ from fusec.dialects.products import Attention
 from fusec.dialects.schedule import MatrixSoftmax, MatrixTiles
 from fusec.dialects.target import Target
 from fusec.dialects.tensor_cores import STEP_BYTES
-from fusec.lowering.gpu.choose_tiles import Problem
+from fusec.lowering.gpu.choice import Problem
 from fusec.lowering.gpu.mma import accepting, costs
 from fusec.lowering.gpu.mma.attention import attention_factors
 from fusec.lowering.gpu.mma.factors import narrowed, terms_of
-from fusec.lowering.gpu.mma.options import Option, accepted, samples_of, staged
+from fusec.lowering.gpu.mma.options import Option, accepted, staged
 from fusec.lowering.gpu.mma.pipelines import kept_stages
 
 GROUP_SHAPES = (192, 128, 64), (128, 128, 64), (128, 64, 64), (64, 128, 64), (64, 64, 64)
@@ -56,6 +56,6 @@ def attention_options(found: Attention, target: Target, feed: str) -> Iterator[O
         return MatrixSoftmax(scores, replace(mix, stages=scores.stages, tasks=scores.tasks))
 
     shapes = combinations(GROUP_SHAPES if grouped else WARP_SHAPES, (2, 1))
-    samples = samples_of(Problem.of(first))
+    samples = Problem.of(first).samples
     for schedule in accepted((candidate(*each) for each in shapes), accept):
         yield Option(schedule, prod(costs.attention(schedule, each, target) for each in samples))

@@ -7,7 +7,7 @@ from fusec.dialects.analysis import cost
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.products import Attention, Product
 from fusec.dialects.target import Target
-from fusec.lowering.gpu.choose_tiles import Choice
+from fusec.lowering.gpu.choice import Choice
 from fusec.lowering.gpu.mma import accepting
 from fusec.lowering.gpu.mma.attention_options import attention_options
 from fusec.lowering.gpu.mma.factors import Declined

@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from fusec.dialects.analysis import typical
 from fusec.dialects.schedule import MatrixSoftmax, MatrixTiles
 from fusec.dialects.target import Target
-from fusec.lowering.gpu.choose_tiles import NAMED_DEPTHS, NAMED_EXTENTS, Problem
 from fusec.lowering.gpu.mma.factors import Declined, Factor
 from fusec.lowering.gpu.mma.pipelines import consumer_registers, launch_registers
 
@@ -69,8 +67,3 @@ def staged(
             raise Declined(f"it needs {needs} registers, and there are {has}")
     tasks = 0 if tiles.feed == "simple" else target.threads * tiles.resident
     return replace(tiles, stages=stages, tasks=tasks)
-
-
-def samples_of(problem: Problem) -> set[tuple[int, ...]]:
-    extents = NAMED_DEPTHS if all(isinstance(size, int) for size in problem[:3]) else NAMED_EXTENTS
-    return {tuple(typical(size, extent) for size in problem) for extent in extents}

@@ -17,11 +17,12 @@ from fusec.dialects.tensor_cores import WARP, WARP_GROUP
 from fusec.dtypes import DType
 from fusec.lowering.gpu.builder import Crew
 from fusec.lowering.gpu.frame import Frame
+from fusec.lowering.gpu.limits import CORE_REGISTERS
 from fusec.lowering.gpu.mma.factors import TILE_ALIGNMENT, Factor, Tile
 from fusec.lowering.gpu.mma.fetching import Boxes, ThreadFetches, Wanted
 from fusec.lowering.points import Place
 
-CORE_REGISTERS, MOST_REGISTERS = 65536, 248
+MOST_REGISTERS = 248
 PRODUCER_REGISTERS = 40
 """Enough to work out the coordinates of boxes."""
 

@@ -11,11 +11,11 @@ from fusec.dialects.products import Product
 from fusec.dialects.schedule import Fetch, MatrixTiles
 from fusec.dialects.target import Target
 from fusec.dtypes import DType
-from fusec.lowering.gpu.choose_tiles import Problem
+from fusec.lowering.gpu.choice import Problem
 from fusec.lowering.gpu.mma import accepting, costs
 from fusec.lowering.gpu.mma.contraction import scratch_size
 from fusec.lowering.gpu.mma.factors import Declined, Factor, terms_of
-from fusec.lowering.gpu.mma.options import Option, accepted, samples_of, staged
+from fusec.lowering.gpu.mma.options import Option, accepted, staged
 
 GROUP_SHAPES = (
     *((128, 256, 64, 256), (256, 128, 128, 128), (128, 192, 64, 192), (256, 64, 128, 64)),
@@ -36,7 +36,7 @@ class ProductOptions:
         self.product, self.target, self.epilogue = product, target, epilogue
         self.left, self.right = terms_of(product)
         self.problem = Problem.of(product)._replace(element_bytes=self.left.dtype.bytes)
-        self.samples = samples_of(self.problem)
+        self.samples = self.problem.samples
         self._by_boxes = cache(_by_boxes)
         self._in_parts = cache(partial(product_in_parts, product))
 
