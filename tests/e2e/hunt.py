@@ -101,7 +101,7 @@ def attempt(target, seed):
         faulthandler.cancel_dump_traceback_later()
 
 
-def outcomes(target, seeds, attempt=attempt):
+def outcomes(target, seeds):
     worker = ProcessPoolExecutor(1)
     for seed in seeds:
         try:
