@@ -65,13 +65,13 @@ class Value:
 
     def suggest_name(self, name: str) -> None:
         """Name the value in printed IR, unless it has a name."""
-        # xDSL takes a suffix such as `_1` for its own, and fails on a name that is only that.
-        if (
-            self.ssa.name_hint is None
-            and SSAValue.is_valid_name(name)
-            and name.strip("_0123456789")
-        ):
-            self.ssa.name_hint = name
+        # xDSL prints any letter but reads only ASCII, and tells equal names apart by `_1`, `_2`...
+        words = name.split("_")
+        while words and words[-1].isdigit():
+            words.pop()
+        stem = "_".join(words)
+        if self.ssa.name_hint is None and stem.isascii() and SSAValue.is_valid_name(stem):
+            self.ssa.name_hint = stem
 
     def then(
         self, op: type[graph.TensorOp], shape: Sequence[Index], *others: Value, **properties: Any

@@ -37,5 +37,5 @@ class Merger:
     def declarations(self, module: str) -> Iterator[str]:
         """Of what a module calls and an earlier one defines."""
         for symbol in dict.fromkeys(_CALL.findall(module)):
-            if symbol in self._declarations and f"define hidden void {symbol}(" not in module:
+            if symbol in self._declarations and f"\ndefine hidden void {symbol}(" not in module:
                 yield self._declarations[symbol]

@@ -21,7 +21,8 @@ def describe(launches: Sequence[LaunchOp]) -> list[str]:
     places: dict[str, dict[str, None]] = {}
     for launch in launches:
         for origin in origins(launch.location):
-            place = f"{origin.file}:{origin.line}: " if origin.file else ""
+            where = f"{origin.file}:{origin.line}" if origin.line else origin.file
+            place = f"{where}: " if origin.file else ""
             places.setdefault(place, {})[origin.name] = None
     shared = f", shared by {len(launches)} launches" if len(launches) > 1 else ""
     lines = [launches[0].pattern.data + shared]

@@ -24,8 +24,8 @@ _VECTORS = {DType.F32: "vec", DType.F64: "dvec", DType.I32: "ivec", DType.U32: "
 
 _RESERVED = r"""
     | buffer|centroid|flat|in|inout|invariant|out|sample|void|float|double|u?int|long|short|half
-    | fixed|unsigned|superp|input|output|main|defined|barrier|packed|row_major|length | \w+_t
-    | \w*(vec|mat)\d(x\d)? | \w*([sS]ampler|[iI]mage|[tT]exture|subpassInput)([A-Z\d]\w*)?
+    | fixed|unsigned|superp|input|output|interface|main|defined|barrier|packed|row_major|length
+    | \w+_t | \w*(vec|mat)\d(x\d)? | \w*([sS]ampler|[iI]mage|[tT]exture|subpassInput)([A-Z\d]\w*)?
     | \w+(EXT|KHR|NV|AMD|ARM|QCOM) | \w+coherent|nonprivate|nontemporal|spirv_\w+|demote
     | \w+BitsTo\w+|bitfieldExtract|memoryBarrierBuffer|Sizes|Status|Buffer\d+
 """
