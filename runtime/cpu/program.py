@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from struct import Struct
 
 from fusec.dtypes import Array
-from fusec.errors import FusecError
 from fusec.runtime import memory
 from fusec.runtime.cpu import jit, pool
 from fusec.runtime.cpu.context import CpuContext
 from fusec.runtime.cpu.table import FIRST_INPUT, Table
+from fusec.runtime.failures import failure
 from fusec.runtime.memory import address
 from fusec.runtime.operation import FusedOperation
 from fusec.runtime.plan import Argument, Buffer, Launch, NativeCode, Plan, PythonStep
@@ -94,7 +94,7 @@ class Call:
                 if not isinstance(stretch, bytes):
                     self._run_python(stretch, workspace, packed, inputs, outputs)
                 elif status := self._run(stretch, packed):
-                    raise FusecError(self._program.plan.failures[status - 1])
+                    raise failure(self._program.plan.failures, status)
         finally:
             workspaces.append(workspace)
 
@@ -117,6 +117,6 @@ class Call:
 
         def launch(kernel: FusedOperation) -> None:
             if status := self._run(self._on_demand[kernel], bases):
-                raise FusecError(plan.failures[status - 1])
+                raise failure(plan.failures, status)
 
         CpuContext(step, sizes, view, launch).run()

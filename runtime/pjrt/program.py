@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from fusec.errors import FusecError
+from fusec.runtime.failures import failure
 from fusec.runtime.gpu.device import Handle
 from fusec.runtime.gpu.stablehlo import XlaDevice
 from fusec.runtime.plan import Plan, StableHloCode
@@ -29,8 +32,11 @@ class Program:
     def run(self, call: Call, inputs: Sequence[Handle]) -> list[Handle]:
         """It waits only if the plan checks indices."""
         results = self.device.run(call.compiled, [*inputs, *self._weights])
+        last = [((), np.int32)] if self._failures else []
+        if [(x.shape, x.dtype) for x in results] != [x[:2] for x in call.outputs] + last:
+            raise FusecError("the StableHLO module does not return what its plan describes")
         if self._failures and (status := int(self.device.view(results.pop()))):
-            raise FusecError(self._failures[status - 1])
+            raise failure(self._failures, status)
         return results
 
 
