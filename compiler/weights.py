@@ -16,6 +16,7 @@ from fusec.errors import FusecError
 
 WeightSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
+_LFS_POINTER = b"version https://git-lfs"
 _SAFETENSORS_TYPES = {dtype.value.upper(): dtype for dtype in DType}
 
 
@@ -43,13 +44,23 @@ def open_weights(source: WeightSource) -> Weights:
     if opener is None:
         raise FusecError(f"the weights file {path} is neither .safetensors nor .npz")
     try:
-        path.open("rb").close()  # The system's words for a missing file are the clearest.
+        with path.open("rb") as file:  # The system's words for a missing file are the clearest.
+            refuse_lfs_pointer(file.read(len(_LFS_POINTER)), path)
         return opener(path)
+    except FusecError:
+        raise
     except Exception as error:
         reason = (
             getattr(error, "strerror", None) or f"it is not a whole {path.suffix} file ({error})"
         )
         raise FusecError(f"cannot read the weights file {path}: {reason}") from error
+
+
+def refuse_lfs_pointer(start: bytes | memoryview, path: Path) -> None:
+    if start[: len(_LFS_POINTER)] == _LFS_POINTER:
+        raise FusecError(
+            f"{path} is a Git LFS pointer, and not the data; fetch that with `git lfs pull`"
+        )
 
 
 def _open_npz(path: Path) -> Weights:

@@ -14,8 +14,9 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetId
 from fusec.compiler.onnx import wire
 from fusec.compiler.onnx.ordering import subgraphs
 from fusec.compiler.onnx.signature import Declared, declarations
-from fusec.compiler.onnx.tensors import TensorReader, refuse_lfs_pointer, text
+from fusec.compiler.onnx.tensors import TensorReader, text
 from fusec.compiler.snapshot import Snapshot
+from fusec.compiler.weights import refuse_lfs_pointer
 from fusec.dialects.memo import cached_property
 from fusec.dtypes import Array
 from fusec.errors import FusecError
@@ -77,7 +78,7 @@ def read(path: Path, files: Snapshot | None = None) -> Model:
     files.check_unchanged()
     if len(file := files.map(path)) > MAX_FILE_BYTES:
         raise FusecError(f"{path} is not an ONNX model: it is past protobuf's limit of 2 GiB")
-    refuse_lfs_pointer(file, path)
+    refuse_lfs_pointer(file.data, path)
     with suppress(DecodeError), files.reading(path) as data:
         proto, large = wire.parse(data)
         if proto.HasField("graph") and proto.opset_import:

@@ -10,10 +10,9 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 from fusec.compiler.builder.core import MAX_TENSOR_BYTES
 from fusec.compiler.onnx.errors import Unsupported
 from fusec.compiler.snapshot import Snapshot
+from fusec.compiler.weights import refuse_lfs_pointer
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError
-
-_LFS_POINTER = b"version https://git-lfs"
 
 
 def text(name: str | bytes) -> str:
@@ -32,13 +31,6 @@ def checked_type(numpy: np.dtype[np.generic]) -> DType:
         kind = "strings" if numpy.kind == "O" else f"tensors of type {numpy}"
         raise Unsupported(f"{kind} are not supported")
     return dtype
-
-
-def refuse_lfs_pointer(file: Array, path: Path) -> None:
-    if file[: len(_LFS_POINTER)].tobytes() == _LFS_POINTER:
-        raise FusecError(
-            f"{path} is a Git LFS pointer, and not the data; fetch that with `git lfs pull`"
-        )
 
 
 class TensorReader:
@@ -81,7 +73,7 @@ class TensorReader:
         if not self.files.holds(path) and not path.is_file():
             raise FusecError(f"the external data of '{name}' is missing: there is no file {path}")
         file = self.files.map(path)
-        refuse_lfs_pointer(file, path)
+        refuse_lfs_pointer(file.data, path)
         data = file[start : start + size]
         if len(data) < size:
             raise FusecError(f"{path} is truncated: it ends before the data of '{name}' does")

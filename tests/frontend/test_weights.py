@@ -85,6 +85,11 @@ def test_a_truncated_file(suffix, kept, tmp_path):
     assert f"it is not a whole {suffix} file" in error_of(USES_W, weights=path)
 
 
+def test_a_clone_made_without_git_lfs(tmp_path):
+    (path := tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec")
+    assert "is a Git LFS pointer" in error_of(USES_W, weights=path)
+
+
 def test_a_damaged_array_in_a_whole_archive(tmp_path):
     with zipfile.ZipFile(tmp_path / "model.npz", "w") as archive:
         archive.writestr("w.npy", b"\x93NUMPY\x01\x00\x10\x00{'descr': ('<f4\n")
