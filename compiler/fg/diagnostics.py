@@ -2,13 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from fusec.errors import FusecError
 
 _SHOWN_COLUMNS = 160
 _SHOWN_NOTES = 8
+_SHOWN_NAMES = 12
 
 
 class File(NamedTuple):
@@ -51,3 +52,10 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     by_lower_case = {each.lower(): each for each in known}
     matches = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=1)
     return f"; did you mean '{by_lower_case[matches[0]]}'?" if matches else ""
+
+
+def alternatives(name: str, known: Collection[str]) -> str:
+    """The same, but with the known names if none is near."""
+    more = f" and {len(known) - _SHOWN_NAMES} more" if len(known) > _SHOWN_NAMES else ""
+    listed = ", ".join(list(known)[:_SHOWN_NAMES]) or "none"
+    return suggestion(name, known) or f"; it has {listed}{more}"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from fusec.compiler.builder.core import Builder, Value
-from fusec.compiler.fg import limits, natives, operators, syntax
+from fusec.compiler.fg import habits, limits, natives, operators, syntax
 from fusec.compiler.fg.diagnostics import Place, SourceError, suggestion
 from fusec.compiler.fg.objects import (
     Closure,
@@ -27,7 +27,6 @@ _ELEMENTS_PER_STEP = 4
 _STEPS_PER_OPERATION = 4
 _STEPS_PER_BOUND = 50
 """Clamping the bound of a slice takes proofs about named dimensions."""
-_FUNCTION_FOR_METHOD = {"astype": "cast", "to": "cast", "view": "reshape", "permute": "transpose"}
 
 
 class Returned(NamedTuple):
@@ -248,8 +247,10 @@ class Interpreter:
         visible = scope.visible()
         known = [name for name in visible if isinstance(visible[name], Function)]
         if kind == "name":
-            known = [*visible, "true", "false", "None"]
-        raise self.error(node.place, f"unknown {kind} '{node.name}'{suggestion(node.name, known)}")
+            known = [*visible, "true", "false", "None"]  # Keywords win over True and False.
+        hint = habits.for_name(node.name, is_called=kind == "function")
+        hint = hint or suggestion(node.name, known)
+        raise self.error(node.place, f"unknown {kind} '{node.name}'{hint}")
 
     def _binary(self, node: syntax.Binary, scope: Scope) -> Object:
         # A long sum leans left. Walking down it in a loop keeps its length out of the depth.
@@ -282,8 +283,8 @@ class Interpreter:
     def _callee(self, node: syntax.Expression, scope: Scope) -> Function:
         """A call looks past variables, so `mean = mean(x)` leaves the function usable."""
         if isinstance(node, syntax.Attribute):
-            name = _FUNCTION_FOR_METHOD.get(node.name, node.name)
-            hint = f"; write {name}(x, ...)" if scope.meanings(name) else ""
+            is_function = any(isinstance(each, Function) for each in scope.meanings(node.name))
+            hint = habits.for_method(node.name, is_function=is_function)
             raise self.error(node.place, f"there are no methods or modules{hint}")
         by_name = isinstance(node, syntax.Name)
         meanings = (

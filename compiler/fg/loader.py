@@ -46,7 +46,8 @@ class _Loader:
             with path.open(encoding="utf-8") as stream:
                 text = stream.read(limits.SOURCE_CHARACTERS + 1)
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", "it is not UTF-8 text")
+            kinds = "" if path.suffix == ".fg" else "; a model is an .fg or an .onnx file"
+            reason = getattr(error, "strerror", f"it is not UTF-8 text{kinds}")
             raise FusecError(f"cannot read {path}: {reason}") from error
         identity = os.path.realpath(path)
         if identity in self._reading:

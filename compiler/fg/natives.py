@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from fusec.compiler.builder import elementwise
 from fusec.compiler.builder.core import MAX_RANK, Builder, BuildError, Value, ensure
+from fusec.compiler.fg import habits
 from fusec.compiler.fg.diagnostics import suggestion
 from fusec.compiler.fg.objects import Native, Object, Slice, describe
 from fusec.dialects.index import Expr
@@ -42,8 +43,8 @@ def bind(
         problem = f"too many arguments ({len(positional)})"
     for key in named:
         if key not in required:
-            problem = f"there is no parameter '{key}'"
-            raise BuildError(problem + (suggestion(key, required) or _usage(name, required)))
+            hint = habits.for_parameter(key, required) or suggestion(key, required)
+            raise BuildError(f"there is no parameter '{key}'{hint or _usage(name, required)}")
         if key in given:
             problem = f"'{key}' is given twice"
     given |= named
@@ -83,10 +84,14 @@ def call(
         ]
     required = {key: each.default is each.empty for key, each in parameters.items()}
     given = bind(native.name, required, positional, named)
-    arguments = [
-        convert(builder, given[key], each.annotation, f"'{key}'") if key in given else each.default
-        for key, each in parameters.items()
-    ]
+    try:
+        arguments = [
+            convert(builder, given[key], x.annotation, f"'{key}'") if key in given else x.default
+            for key, x in parameters.items()
+        ]
+    except BuildError as error:
+        hint = habits.for_arguments(native.name) if len(positional) == 2 else ""
+        raise BuildError(f"{error}{hint}") from None
     return native.function(*leading, *arguments, *rest)
 
 

@@ -11,7 +11,7 @@ from fusec.compiler.builder import contractions, elementwise, indexing, views
 from fusec.compiler.builder.core import Builder, BuildError, Value, checked_size, ensure
 from fusec.compiler.builder.elementwise import Operand
 from fusec.compiler.fg import limits
-from fusec.compiler.fg.diagnostics import suggestion
+from fusec.compiler.fg.diagnostics import alternatives
 from fusec.compiler.fg.natives import convert
 from fusec.compiler.fg.objects import Object, Slice, describe
 from fusec.dialects import scalar
@@ -203,6 +203,6 @@ def attribute(subject: Object, name: str) -> Object:
     if not isinstance(subject, Value):
         raise BuildError(f"{describe(subject)} has no attribute '{name}'")
     if name not in _ATTRIBUTES:
-        hint = suggestion(name, _ATTRIBUTES) or f"; it has {', '.join(_ATTRIBUTES)}"
+        hint = alternatives(name, _ATTRIBUTES)
         raise BuildError(f"a tensor has no attribute '{name}'{hint}")
     return _ATTRIBUTES[name](subject)

@@ -11,7 +11,7 @@ from typing import Any
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
-from fusec.compiler.fg import lexer, limits, syntax
+from fusec.compiler.fg import habits, lexer, limits, syntax
 from fusec.compiler.fg.diagnostics import Place, SourceError, suggestion
 from fusec.compiler.fg.syntax import Expression, Statement, Target
 
@@ -60,6 +60,10 @@ def _unexpected(token: Token, expected: set[str]) -> str:
     return f"expected {wanted}, but found {found or repr(str(token))}"
 
 
+def _syntax_error(place: Place, message: str) -> SourceError:
+    return SourceError(place, message + habits.for_syntax(place))
+
+
 def _check_distinct(kind: str, named: Iterable[tuple[Place, str]]) -> None:
     seen: set[str] = set()
     for place, name in named:
@@ -89,7 +93,7 @@ class Parser:
             message = (
                 "the string does not end" if found in "'\"" else f"unexpected character {found!r}"
             )
-            raise SourceError(self._at(error.line, error.column), message) from None
+            raise _syntax_error(self._at(error.line, error.column), message) from None
         parser = lark.parse_interactive("")
         end = Token("$END", "", line=text.count("\n") + 1, column=len(text) - text.rfind("\n"))
         tree = None
@@ -97,9 +101,8 @@ class Parser:
             try:
                 tree = parser.feed_token(token)
             except UnexpectedToken:
-                raise SourceError(
-                    self._place(token), _unexpected(token, parser.accepts())
-                ) from None
+                message = _unexpected(token, parser.accepts())
+                raise _syntax_error(self._place(token), message) from None
         return self._build(tree)
 
     def _build(self, tree: Any) -> Any:
@@ -210,7 +213,7 @@ class Parser:
     def string(self, token: Token) -> syntax.Literal | syntax.Interpolation:
         place = self._place(token)
         texts, codes = [""], list[Expression]()
-        for piece in _STRING_PIECE.finditer(token, 1, len(token) - 1):
+        for piece in _STRING_PIECE.finditer(token, token.index(token[-1]) + 1, len(token) - 1):
             here = place._replace(column=place.column + piece.start())
             if piece["code"] is not None:
                 inner = Parser(here._replace(column=here.column + 1), self._folder)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fusec.compiler.builder import views
 from fusec.compiler.builder.core import checked_size
 from fusec.compiler.fg import natives, syntax
-from fusec.compiler.fg.diagnostics import SourceError, suggestion
+from fusec.compiler.fg.diagnostics import SourceError, alternatives, suggestion
 from fusec.compiler.fg.interpreter import Interpreter
 from fusec.compiler.fg.objects import Function, Scope
 from fusec.dialects import index
@@ -27,7 +27,8 @@ def declare_inputs(
     file.parent = dims
 
     def extent_of(node: syntax.Expression) -> Index:
-        size = interpreter.evaluate(node, file)
+        if (size := interpreter.evaluate(node, file)) in (None, -1):
+            raise SourceError(node.place, "an extent that varies needs a name, as in f32[batch, 4]")
         arguments = builder, size, int | Expr, "it"
         return interpreter.perform(node.place, "dimension", natives.convert, *arguments)
 
@@ -87,7 +88,7 @@ def _check_fixed(
 ) -> None:
     for name in fixed:
         if name not in names:
-            hint = suggestion(name, names) or f"; it has {', '.join(names) or 'none'}"
+            hint = alternatives(name, names)
             raise FusecError(f"the graph '{graph.name}' has no dimension '{name}'{hint}")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.compiler.builder.core import BuildError, Value
-from fusec.compiler.fg.diagnostics import suggestion
+from fusec.compiler.fg.diagnostics import alternatives, suggestion
 from fusec.compiler.onnx.assuming import with_solution
 from fusec.compiler.onnx.context import Context, Known
 from fusec.compiler.onnx.errors import DependsOnData, Undecided, Unsupported
@@ -39,7 +39,7 @@ def build(
     names = list(dict.fromkeys(dim for each in model.inputs.values() for dim in each.dims))
     for name in dims or ():
         if name not in names:
-            hint = suggestion(name, names) or f"; it has {', '.join(names) or 'none'}"
+            hint = alternatives(name, names)
             raise FusecError(f"{model.label} has no dimension named '{name}'{hint}")
     fixed: dict[Dim, Index] = {Dim(name): size for name, size in (dims or {}).items()}
     attempt = _settled_attempt(model, constants, fixed)

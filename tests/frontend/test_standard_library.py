@@ -49,6 +49,10 @@ FORMULAS = {
     "layer_norm(x, x[0], eps=0.5, axis=-1)": lambda x, w: standardised(x, 0.5) * x[0],
     "rms_norm(x, x[0], 0)": lambda x, w: x / np.sqrt((x * x).mean((1, 2), keepdims=True)) * x[0],
     "rms_norm(x, w, eps=0.5)": lambda x, w: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5) * w,
+    "group_norm(x.mT, 3, w, -w).mT": lambda x, w: (
+        standardised(x.reshape(len(x), -1, 3, 2), 1e-5, (1, 3)).reshape(x.shape) * w - w
+    ),
+    "group_norm(x, 1, eps=0.5)": lambda x, w: standardised(x, 0.5, (1, 2)),
     "batch_norm(x.mT, w, -w, w[::-1], abs(w), eps=0.5).mT": lambda x, w: (
         (x - w[::-1]) / np.sqrt(np.abs(w) + 0.5) * w - w
     ),
