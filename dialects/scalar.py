@@ -21,6 +21,8 @@ INTEGERS = frozenset(dtype for dtype in DType if dtype.is_integer)
 NUMBERS = FLOATS | INTEGERS
 BITS = INTEGERS | {DType.BOOL}
 ANY = frozenset(DType)
+UNSIGNED = {dtype.bytes: dtype for dtype in DType if dtype.is_unsigned}
+"""By their bytes."""
 
 
 @dataclass(frozen=True)

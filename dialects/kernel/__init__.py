@@ -25,7 +25,15 @@ from fusec.dialects.kernel.effects import (
     TransposeOp,
 )
 from fusec.dialects.kernel.launches import AllocOp, LaunchOp, PythonOp, ResultsOp
-from fusec.dialects.kernel.types import GPU_INDEX, INDEX, BufferType, Lanes, element_of, lanes_of
+from fusec.dialects.kernel.types import (
+    GPU_INDEX,
+    INDEX,
+    BufferType,
+    Lanes,
+    element_of,
+    lanes_of,
+    stored_type,
+)
 from fusec.dialects.kernel.values import (
     AnyOp,
     ApplyOp,
@@ -106,6 +114,7 @@ __all__ = [
     "local_offsets",
     "resident_of",
     "space_of",
+    "stored_type",
     "threads_of",
 ]
 

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, SSAValue, TypeAttribute
-from xdsl.irdl import (
-    irdl_attr_definition,
-)
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.utils.hints import isa
 
@@ -87,3 +85,8 @@ class BufferType(Plain[DType], TypeAttribute):
 def element_of(buffer: SSAValue) -> DType:
     assert isinstance(buffer.type, BufferType)
     return buffer.type.data
+
+
+def stored_type(buffer: SSAValue) -> DType:
+    dtype = element_of(buffer)
+    return DType.U8 if dtype is DType.BOOL else dtype

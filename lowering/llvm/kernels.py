@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusec.dialects import kernel
 from fusec.dialects.attributes import Int
-from fusec.dialects.kernel import element_of, lanes_of
+from fusec.dialects.kernel import element_of, lanes_of, stored_type
 from fusec.dialects.scalar import REDUCERS
 from fusec.dtypes import DType
 from fusec.lowering.llvm import syntax, vectors
@@ -20,7 +20,7 @@ from fusec.lowering.llvm.denormals import denormal_mode
 from fusec.lowering.llvm.dots import dot
 from fusec.lowering.llvm.foreign import Foreign
 from fusec.lowering.llvm.loops import counted_loop
-from fusec.lowering.llvm.memory import Access, Pointer, finish_streams, scaled, stored_as
+from fusec.lowering.llvm.memory import Access, Pointer, finish_streams, scaled
 from fusec.lowering.llvm.operations import OPERATIONS, apply
 from fusec.lowering.llvm.primitives import any_lane, splat
 from fusec.lowering.llvm.transposes import transposer
@@ -89,7 +89,7 @@ class KernelWriter:
             self._values[value] = tuple(next(rest) for _ in self._spans(value))
 
     def _bind_buffer(self, buffer: SSAValue, name: str) -> None:
-        self._buffers[buffer] = Pointer(self._function, name, stored_as(element_of(buffer)))
+        self._buffers[buffer] = Pointer(self._function, name, stored_type(buffer))
 
     # Values
 

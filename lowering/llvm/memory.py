@@ -66,10 +66,6 @@ def finish_streams(function: Function) -> None:
         function.do("call void @llvm.x86.sse.sfence()")
 
 
-def stored_as(dtype: DType) -> DType:
-    return DType.U8 if dtype is DType.BOOL else dtype
-
-
 @dataclass(frozen=True)
 class Access:
     """Lane `i` is at `base + i * stride`, or at `base + offsets[i]` if there are offsets."""

@@ -8,6 +8,7 @@ from functools import wraps
 from itertools import pairwise, zip_longest
 from typing import TypeAlias
 
+from fusec.dialects.scalar import UNSIGNED
 from fusec.dtypes import DType, Number
 from fusec.lowering.llvm import syntax
 from fusec.lowering.llvm.chips import Chip
@@ -18,8 +19,6 @@ Values: TypeAlias = "Sequence[Value]"
 
 _SIGNED = frozenset(dtype for dtype in DType if dtype.is_signed)
 _FLOATS = frozenset(dtype for dtype in DType if dtype.is_float)
-UNSIGNED = {dtype.bytes: dtype for dtype in DType if dtype.is_unsigned}
-"""By their bytes."""
 
 
 @dataclass

@@ -82,3 +82,6 @@ PI = 16 * _series(5, -1, 1300) - 4 * _series(239, -1, 1300)
 
 LN2_PARTS = {DType.F32: split_constant(LN2, 15, 24), DType.F64: split_constant(LN2, 41, 53)}
 """The first part times any exponent is exact."""
+
+ERFC_END = {DType.F32: 4, DType.F64: 6}
+"""Where erf rounds to 1, and the range of the polynomial `ERFC` ends."""

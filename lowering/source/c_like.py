@@ -6,7 +6,7 @@ from typing import ClassVar
 from fusec.dtypes import DType
 from fusec.errors import FusecError
 from fusec.lowering.source.code import Code, choice, element, prefix
-from fusec.lowering.source.syntax import Buffer, Copy, Header, PointerSyntax, Type
+from fusec.lowering.source.syntax import INDEX, Buffer, Copy, Header, PointerSyntax, Type
 
 C_WORDS = r"""
     asm|auto|break|case|const|continue|default|do|else|enum|extern|false|for|goto|if|inline
@@ -21,13 +21,33 @@ CPP_WORDS = rf"""{C_WORDS}
     | try|typeid|typename|using|virtual|xor|xor_eq | assert|offsetof|va_\w+
 """
 
+_TYPES: dict[Type, str] = {
+    DType.F16: "ushort",
+    DType.BF16: "ushort",
+    DType.F32: "float",
+    DType.F64: "double",
+    DType.I8: "char",
+    DType.I16: "short",
+    DType.I32: "int",
+    DType.I64: "long",
+    DType.U8: "uchar",
+    DType.U16: "ushort",
+    DType.U32: "uint",
+    DType.U64: "ulong",
+    DType.BOOL: "bool",
+    INDEX: "index_t",
+}
+_SUFFIXES: dict[Type, str] = {DType.I64: "L", DType.U32: "u", DType.U64: "UL", DType.F32: "f"}
+
 
 class CLike(PointerSyntax):
-    types: ClassVar[Mapping[Type, str]]
-    suffixes: ClassVar[Mapping[Type, str]]
+    types: ClassVar[Mapping[Type, str]] = _TYPES
+    suffixes: ClassVar[Mapping[Type, str]] = _SUFFIXES
     """Of literals."""
-    inline: ClassVar[str]
+    inline: ClassVar[str] = "static inline"
     """What stands before the type of a small function."""
+    restrict: ClassVar[str] = ""
+    """What stands before the name of a buffer that nothing else touches."""
     private: ClassVar[str] = ""
     """What stands before a pointer to a thread's own memory."""
 
@@ -105,10 +125,15 @@ class CLike(PointerSyntax):
     def pointer(self, dtype: DType, space: str, written: bool) -> str:
         return self.qualified(f"{'' if written else 'const '}{self.types[dtype]} *", space)
 
-    def parameters(self, header: Header, buffers: Sequence[str], last: Sequence[str] = ()) -> str:
+    def buffer(self, buffer: Buffer) -> str:
+        """A kernel's parameter."""
+        pointer = self.pointer(buffer.dtype, "global", buffer.written)
+        return f"{pointer}{self.restrict * buffer.exclusive}{buffer.name}"
+
+    def parameters(self, header: Header, last: Sequence[str] = ()) -> str:
         """A kernel's."""
         parameters = [
-            *buffers,
+            *map(self.buffer, header.buffers),
             *(f"const {self.types[DType.U64]} {x.offset}" for x in header.buffers if x.offset),
             *(f"const index_t {dim}" for dim in header.dims),
             *([f"{self.pointer(DType.I32, 'global', True)}status"] if header.fails else []),

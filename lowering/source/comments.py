@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from fusec.dialects.base import origins
 from fusec.dialects.kernel import LaunchOp
+from fusec.lowering.escaping import one_line
 
 
 def comment(text: str) -> str:
     """One line of ASCII, which neither a trigraph nor a last backslash joins to the next."""
-    text = "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text).rstrip()
-    text = text.replace("??/", "?? /")
+    text = one_line(text).rstrip().replace("??/", "?? /")
     return f"// {text}." if text.endswith("\\") else f"// {text}"
 
 

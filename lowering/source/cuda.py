@@ -40,9 +40,8 @@ class Cuda(CudaLike):
         return f"(uint)__cvta_generic_to_shared({pointer})"
 
     def kernel(self, header: Header) -> str:
-        buffers = [self.pointer(x.dtype, "global", x.written) + x.name for x in header.buffers]
         maps = [f"const __grid_constant__ TensorMap {name}" for name in header.maps]
-        return self.entry_point(header, buffers, maps)
+        return self.entry_point(header, maps)
 
     def opening(self, header: Header) -> Sequence[str]:
         ahead = (f'asm volatile("prefetch.tensormap [%0];" :: "l"(&{x}));' for x in header.maps)

@@ -1,30 +1,19 @@
 """What CUDA C++ and HIP C++ spell alike."""
 
 from collections.abc import Sequence
-from types import MappingProxyType
 
 from fusec.dtypes import DType
 from fusec.lowering.source.c_like import CPP_WORDS, CLike
 from fusec.lowering.source.code import Code, call
-from fusec.lowering.source.syntax import INDEX, Copy, Header, LocalArray, Type
+from fusec.lowering.source.syntax import Copy, Header, LocalArray, Type
 
 _TYPES: dict[Type, str] = {
-    DType.F16: "ushort",
-    DType.BF16: "ushort",
-    DType.F32: "float",
-    DType.F64: "double",
+    **CLike.types,
     DType.I8: "signed char",
-    DType.I16: "short",
-    DType.I32: "int",
     DType.I64: "long long",
-    DType.U8: "uchar",
-    DType.U16: "ushort",
-    DType.U32: "uint",
     DType.U64: "unsigned long long",
-    DType.BOOL: "bool",
-    INDEX: "index_t",
 }
-_SUFFIXES: dict[Type, str] = {DType.I64: "LL", DType.U32: "u", DType.U64: "ULL", DType.F32: "f"}
+_SUFFIXES: dict[Type, str] = {**CLike.suffixes, DType.I64: "LL", DType.U64: "ULL"}
 _WORDS = {DType.I64: "longlong", DType.U64: "ulonglong"}
 _BITS = {DType.F32: "float", DType.F64: "double", DType.U32: "uint", DType.U64: "longlong"}
 
@@ -48,7 +37,6 @@ typedef unsigned int uint;
 class CudaLike(CLike):
     """Local arrays are parts of `shared`, whose size the launch gives."""
 
-    functions = MappingProxyType({})
     thread = Code("threadIdx.x")
     types, suffixes, inline = _TYPES, _SUFFIXES, "static __device__ __forceinline__"
     external = "__device__ "
@@ -66,9 +54,9 @@ class CudaLike(CLike):
     def vector(self, copy: Copy) -> str:
         return f"{_WORDS[copy.word]}{copy.lanes}" if copy.word in _WORDS else super().vector(copy)
 
-    def entry_point(self, header: Header, buffers: Sequence[str], last: Sequence[str]) -> str:
+    def entry_point(self, header: Header, last: Sequence[str]) -> str:
         bounds = f"{header.threads}, {header.resident}" if header.resident else header.threads
-        parameters = self.parameters(header, buffers, last)
+        parameters = self.parameters(header, last)
         return (
             f'extern "C" __global__ __launch_bounds__({bounds})\nvoid {header.symbol}{parameters}'
         )

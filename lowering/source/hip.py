@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fusec.dtypes import DType
 from fusec.lowering.source.code import Code, Level, call
 from fusec.lowering.source.cuda_like import CUDA_WORDS, CudaLike
-from fusec.lowering.source.syntax import Buffer, Header, PointerSyntax
+from fusec.lowering.source.syntax import Header, PointerSyntax
 
 _PREAMBLE = """\
 // Compile with hiprtc and -fno-strict-aliasing. A launch has fewer than 2^32 threads, so a
@@ -25,6 +25,7 @@ class Hip(CudaLike):
         CUDA_WORDS + r"| first_task | hip[A-Z_]\w* | launch_bounds_impl\d", re.VERBOSE
     )
     task = Code("first_task + blockIdx.x", Level.SUM, "+")
+    restrict = "__restrict__ "
 
     def barrier(self, fence: str) -> str:
         return "__syncthreads();"
@@ -35,11 +36,7 @@ class Hip(CudaLike):
 
     def kernel(self, header: Header) -> str:
         first_task = f"const {self.types[DType.U64]} first_task"
-        return self.entry_point(header, [*map(self._buffer, header.buffers)], [first_task])
-
-    def _buffer(self, buffer: Buffer) -> str:
-        restrict = "__restrict__ " if buffer.exclusive else ""
-        return f"{self.pointer(buffer.dtype, 'global', buffer.written)}{restrict}{buffer.name}"
+        return self.entry_point(header, [first_task])
 
     def f16_to_f32(self) -> Sequence[str]:
         return ["return (float)__builtin_bit_cast(_Float16, x);"]

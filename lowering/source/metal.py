@@ -9,22 +9,6 @@ from fusec.lowering.source.c_like import CPP_WORDS, CLike
 from fusec.lowering.source.code import Code, Level, call
 from fusec.lowering.source.syntax import INDEX, Header, LocalArray, Type
 
-_TYPES: dict[Type, str] = {
-    DType.F16: "ushort",
-    DType.BF16: "ushort",
-    DType.F32: "float",
-    DType.I8: "char",
-    DType.I16: "short",
-    DType.I32: "int",
-    DType.I64: "long",
-    DType.U8: "uchar",
-    DType.U16: "ushort",
-    DType.U32: "uint",
-    DType.U64: "ulong",
-    DType.BOOL: "bool",
-    INDEX: "index_t",
-}
-_SUFFIXES: dict[Type, str] = {DType.I64: "L", DType.U32: "u", DType.U64: "UL", DType.F32: "f"}
 _SPACES = {"global": "device", "local": "threadgroup", "private": "thread"}
 _BARRIERS = {
     "local": "threadgroup_barrier(mem_flags::mem_threadgroup);",
@@ -70,13 +54,13 @@ class Metal(CLike):
     has_maths = False
     task = Code("first_task + group_index", Level.SUM, "+")
     thread = Code("thread_index")
-    types, suffixes, inline, private = _TYPES, _SUFFIXES, "static inline", "thread "
+    private = "thread "
 
     def reinterpret(self, value: Code, source: DType, target: DType) -> Code:
-        return call(f"as_type<{_TYPES[target]}>", value)
+        return call(f"as_type<{self.types[target]}>", value)
 
     def local_array(self, array: LocalArray) -> str:
-        declared = f"{_TYPES[array.dtype]} {array.name}[{array.size}]"
+        declared = f"{self.types[array.dtype]} {array.name}[{array.size}]"
         return f"alignas({array.alignment}) threadgroup {declared};"
 
     def barrier(self, fence: str) -> str:
@@ -89,7 +73,7 @@ class Metal(CLike):
         return f"{_SPACES[space]} {pointer}"
 
     def kernel(self, header: Header) -> str:
-        buffers = [self.pointer(x.dtype, "global", x.written) + x.name for x in header.buffers]
+        buffers = [*map(self.buffer, header.buffers)]
         buffers += ["device atomic_int *status"] * header.fails
         parameters = [
             *(f"{each} [[buffer({index})]]" for index, each in enumerate(buffers)),

@@ -2,30 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from types import MappingProxyType
 
 from fusec.dtypes import DType
 from fusec.lowering.source.c_like import C_WORDS, CLike
 from fusec.lowering.source.code import Code, call
-from fusec.lowering.source.syntax import INDEX, Buffer, Header, LocalArray, PointerSyntax, Type
+from fusec.lowering.source.syntax import Header, LocalArray, PointerSyntax
 
-_TYPES: dict[Type, str] = {
-    DType.F16: "ushort",
-    DType.BF16: "ushort",
-    DType.F32: "float",
-    DType.F64: "double",
-    DType.I8: "char",
-    DType.I16: "short",
-    DType.I32: "int",
-    DType.I64: "long",
-    DType.U8: "uchar",
-    DType.U16: "ushort",
-    DType.U32: "uint",
-    DType.U64: "ulong",
-    DType.BOOL: "bool",
-    INDEX: "index_t",
-}
-_SUFFIXES: dict[Type, str] = {DType.I64: "L", DType.U32: "u", DType.U64: "UL", DType.F32: "f"}
 _BARRIERS = {
     "warp": 'asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");',
     "local": "barrier(CLK_LOCAL_MEM_FENCE);",
@@ -45,19 +27,18 @@ _HALF_BYTES = "uchar bytes[2] __attribute__((aligned(2)))"
 
 class OpenCL(CLike):
     reserved = re.compile(C_WORDS + _RESERVED, re.VERBOSE)
-    functions = MappingProxyType({})
     task = Code("get_group_id(0)")
     thread = Code("get_local_id(0)")
-    types, suffixes, inline = _TYPES, _SUFFIXES, "static inline"
+    restrict = "restrict "
 
     def reinterpret(self, value: Code, source: DType, target: DType) -> Code:
-        return call(f"as_{_TYPES[target]}", value)
+        return call(f"as_{self.types[target]}", value)
 
     def lane(self, vector: str, position: int) -> Code:
         return Code(f"{vector}.s{position}")
 
     def local_array(self, array: LocalArray) -> str:
-        declared = f"{_TYPES[array.dtype]} {array.name}[{array.size}]"
+        declared = f"{self.types[array.dtype]} {array.name}[{array.size}]"
         return f"__local {declared} __attribute__((aligned({array.alignment})));"
 
     def barrier(self, fence: str) -> str:
@@ -77,12 +58,7 @@ class OpenCL(CLike):
 
     def kernel(self, header: Header) -> str:
         size = f"__attribute__((reqd_work_group_size({header.threads}, 1, 1)))"
-        parameters = self.parameters(header, [*map(self._buffer, header.buffers)])
-        return f"__kernel {size}\nvoid {header.symbol}{parameters}"
-
-    def _buffer(self, buffer: Buffer) -> str:
-        restrict = "restrict " if buffer.exclusive else ""
-        return f"{self.pointer(buffer.dtype, 'global', buffer.written)}{restrict}{buffer.name}"
+        return f"__kernel {size}\nvoid {header.symbol}{self.parameters(header)}"
 
     def f16_to_f32(self) -> Sequence[str]:
         halves = "{as_uchar2(x).s0, as_uchar2(x).s1}"

@@ -12,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from fusec.dialects.base import check
+from fusec.dialects.scalar import UNSIGNED
 from fusec.dtypes import DType
 from fusec.lowering.source.code import Code, call, infix
 from fusec.lowering.source.syntax import INDEX, Header, LocalArray, Syntax, Type
@@ -62,7 +63,7 @@ class Shader(Syntax):
         number, limits = dtype.numpy.type(digits), np.finfo(dtype.numpy)
         if limits.smallest_normal <= number < limits.max:
             return Code(digits + self.suffixes[dtype])
-        word = DType.U32 if dtype is DType.F32 else DType.U64
+        word = UNSIGNED[dtype.bytes]
         return self._hidden(self.integer(int(number.view(word.numpy)), word, True), dtype)
 
     def convert(self, value: Code, type: Type) -> Code:
@@ -72,12 +73,12 @@ class Shader(Syntax):
         return call(self.extract, converted, Code("0"), Code(str(8 * type.bytes)))
 
     def opaque(self, value: Code, dtype: DType) -> Code:
-        word = DType.U32 if dtype is DType.F32 else DType.U64
+        word = UNSIGNED[dtype.bytes]
         return self._hidden(self.reinterpret(value, dtype, word), dtype)
 
     def _hidden(self, bits: Code, dtype: DType) -> Code:
         """No compiler knows that `zero` is. Unlike an xor, a second sum does not undo it."""
-        word = DType.U32 if dtype is DType.F32 else DType.U64
+        word = UNSIGNED[dtype.bytes]
         return self.reinterpret(infix(bits, "+", Code("zero")), word, dtype)
 
     def opening(self, header: Header) -> Sequence[str]:

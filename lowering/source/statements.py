@@ -31,13 +31,8 @@ def type_of(value: SSAValue) -> Type:
     return dtype
 
 
-def stored_type(buffer: SSAValue) -> DType:
-    dtype = kernel.element_of(buffer)
-    return DType.U8 if dtype is DType.BOOL else dtype
-
-
 def name_array(scope: Scope, array: SSAValue, hint: str) -> tuple[str, DType]:
-    name, dtype = scope.names.claim(hint), stored_type(array)
+    name, dtype = scope.names.claim(hint), kernel.stored_type(array)
     scope.values[array] = scope.program.named(name, dtype)
     return name, dtype
 
@@ -151,7 +146,7 @@ def _foreign(scope: Scope, op: kernel.ForeignOp) -> None:
     for position, value in enumerate(op.arguments):
         if isinstance(value.type, kernel.BufferType):
             space, written = kernel.space_of(value), position >= op.reads.data
-            types.append(syntax.pointer(stored_type(value), space, written))
+            types.append(syntax.pointer(kernel.stored_type(value), space, written))
         else:
             types.append(syntax.type_name(type_of(value)))
     # No name of ours has two underscores together.

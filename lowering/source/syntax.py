@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from types import MappingProxyType
 from typing import ClassVar, NamedTuple
 
 from fusec.dtypes import DType
@@ -93,7 +94,7 @@ class Syntax(ABC):
 
     reserved: ClassVar[re.Pattern[str]]
     """Matches the keywords, the lower-case macros, and every name that this class prints."""
-    functions: ClassVar[Mapping[str, str]]
+    functions: ClassVar[Mapping[str, str]] = MappingProxyType({})
     """The built-in functions whose names are not those of C's <math.h>, or `min` and `max`."""
     has_maths: ClassVar[bool] = True
     """Whether it has `fmod` and all transcendental functions, and they keep our promises."""
@@ -154,7 +155,7 @@ class Syntax(ABC):
 
     @abstractmethod
     def fail(self, code: int) -> str:
-        """Raises the status to at least `code`."""
+        """Sets the status to `code`, unless it is set."""
 
     # Functions
 

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from functools import reduce
 
 from fusec.dialects.kernel import WORD
+from fusec.dialects.scalar import UNSIGNED
 from fusec.dtypes import DType
 from fusec.lowering.source.code import infix
 from fusec.lowering.source.values import Value
-
-_UNSIGNED = {1: DType.U8, 2: DType.U16}
 
 
 def part(word: Value, position: Value, dtype: DType) -> Value:
     lowest = _shifted(word, ">>", position, dtype)
     if dtype.is_integer:
         return lowest.convert(dtype)
-    bits = lowest.convert(_UNSIGNED[dtype.bytes])
+    bits = lowest.convert(UNSIGNED[dtype.bytes])
     return bits.ne(0) if dtype is DType.BOOL else bits.view(dtype)
 
 
@@ -33,7 +32,7 @@ def placed(value: Value, position: Value) -> tuple[Value, Value]:
 def _bits(x: Value) -> Value:
     """Without spreading a sign over its neighbours."""
     if x.type.is_signed:
-        x = x.convert(_UNSIGNED[x.dtype.bytes])
+        x = x.convert(UNSIGNED[x.dtype.bytes])
     return x.convert(WORD)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from fusec.dtypes import DType
 from fusec.lowering.maths.coefficients import ERFC, EXPM1, SMALL_ERF, SMALL_TANH
-from fusec.lowering.maths.constants import FORMATS, LN2_PARTS
+from fusec.lowering.maths.constants import ERFC_END, FORMATS, LN2_PARTS
 from fusec.lowering.stablehlo.sealing import sealed
 from fusec.lowering.stablehlo.writer import Value, apply, bitcast, bits, clamp, convert, select
 
@@ -63,7 +63,7 @@ def tanh(x: Value) -> Value:
 
 def erf(x: Value) -> Value:
     """From 1 on, the fourth root of 1 - erf(x) is flat enough for a polynomial."""
-    size = apply("minimum", abs(x), {DType.F32: 4, DType.F64: 6}[x.dtype])
+    size = apply("minimum", abs(x), ERFC_END[x.dtype])
     near = size * _polynomial(size * size, SMALL_ERF)
     root = _polynomial(size - 1, ERFC)
     square = root * root

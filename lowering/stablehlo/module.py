@@ -13,6 +13,7 @@ from fusec.dialects.base import origins
 from fusec.dialects.index import Index
 from fusec.dtypes import DType
 from fusec.errors import FusecError
+from fusec.lowering.escaping import one_line
 from fusec.lowering.stablehlo import indexing, reductions, views
 from fusec.lowering.stablehlo.casts import cast, widened
 from fusec.lowering.stablehlo.convolutions import convolution
@@ -102,7 +103,7 @@ def _comment(text: str) -> str:
 
 def _text(users: str) -> str:
     """One line of ASCII, with nothing that looks like a placeholder."""
-    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in users).replace("${", "$ {")
+    return one_line(users).replace("${", "$ {")
 
 
 class _Body:

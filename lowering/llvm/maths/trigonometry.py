@@ -2,12 +2,13 @@
 
 import math
 
+from fusec.dialects.scalar import UNSIGNED
 from fusec.dtypes import DType
 from fusec.lowering.llvm.casts import cast
 from fusec.lowering.llvm.maths.polynomials import polynomial
 from fusec.lowering.llvm.memory import Pointer
 from fusec.lowering.llvm.primitives import any_lane, fma, from_lanes, lane, maximum, where
-from fusec.lowering.llvm.writer import UNSIGNED, Value, outlined
+from fusec.lowering.llvm.writer import Value, outlined
 from fusec.lowering.maths.coefficients import COS, SIN
 from fusec.lowering.maths.constants import FORMATS, PI, split_constant
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fusec.dialects.scalar import UNSIGNED
 from fusec.dtypes import DType
 from fusec.lowering.maths.constants import FORMATS, Format
 from fusec.lowering.source.functions import Body, outlined
@@ -11,7 +12,6 @@ from fusec.lowering.source.values import Value, builtin, where
 
 I32 = DType.I32
 _FLOATS = {4: DType.F32, 8: DType.F64}
-_UNSIGNED = {4: DType.U32, 8: DType.U64}
 _SIGNED = {4: I32, 8: DType.I64}
 
 
@@ -21,7 +21,7 @@ def format_of(x: Value) -> Format:
 
 
 def bits(x: Value) -> Value:
-    return x.view(_UNSIGNED[x.dtype.bytes])
+    return x.view(UNSIGNED[x.dtype.bytes])
 
 
 def from_bits(word: Value) -> Value:
@@ -34,7 +34,7 @@ def signed(word: Value) -> Value:
 
 def to_word(number: Value, model: Value) -> Value:
     """An integer, or a whole float that is not negative, in as many bits as the model has."""
-    return number.convert(_UNSIGNED[model.dtype.bytes])
+    return number.convert(UNSIGNED[model.dtype.bytes])
 
 
 def to_float(integer: Value) -> Value:
@@ -43,7 +43,7 @@ def to_float(integer: Value) -> Value:
 
 def pattern(number: float, model: Value) -> Value:
     """The bits of a number, in the model's format."""
-    word = _UNSIGNED[model.dtype.bytes]
+    word = UNSIGNED[model.dtype.bytes]
     held = np.array(number, _FLOATS[word.bytes].numpy).view(word.numpy)
     return model.program.literal(int(held), word, hexadecimal=True)
 

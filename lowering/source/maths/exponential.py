@@ -2,9 +2,8 @@
 
 import math
 
-from fusec.dtypes import DType
 from fusec.lowering.maths.coefficients import ERFC, EXP, EXPM1, SMALL_ERF, SMALL_TANH
-from fusec.lowering.maths.constants import LN2_PARTS
+from fusec.lowering.maths.constants import ERFC_END, LN2_PARTS
 from fusec.lowering.source.functions import Body, outlined
 from fusec.lowering.source.maths.arithmetic import fma, nearest_whole, opaque, polynomial
 from fusec.lowering.source.maths.bits import (
@@ -105,7 +104,7 @@ def tanh(body: Body, x: Value) -> Value:
 def erf(body: Body, x: Value) -> Value:
     """From 1 on, the fourth root of 1 - erf(x) is flat enough for a polynomial."""
     body.return_if(outside(magnitude(x), format_of(x).smallest_normal, math.inf), _extreme_erf(x))
-    size = _size_up_to(body, x, {DType.F32: 4, DType.F64: 6}[x.dtype])
+    size = _size_up_to(body, x, ERFC_END[x.dtype])
     square, past = body.let("square", size * size), body.let("past", size - 1)
     near = body.let("near", size * polynomial(body, "even", square, SMALL_ERF))
     root = polynomial(body, "root", past, ERFC)
