@@ -21,6 +21,12 @@ PARAMETER_BYTES = 8
 """Of an address or an offset, and at most of an index."""
 UNKNOWN_BYTES = 1 << 62
 """The memory of a device that does not tell."""
+_LOG_LINES = 20
+
+
+def start_of(log: object, lines: int = _LOG_LINES) -> str:
+    """As much of a driver's or a compiler's report as an error message shows."""
+    return "\n".join(str(log).strip().splitlines()[:lines])
 
 
 class Unavailable(FusecError):

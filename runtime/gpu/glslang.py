@@ -12,10 +12,9 @@ import cbor2
 from fusec.errors import FusecError
 from fusec.parallel import mapped
 from fusec.runtime import disk_cache
-from fusec.runtime.gpu.device import Unavailable
+from fusec.runtime.gpu.device import Unavailable, start_of
 
 _KERNEL = re.compile(r"^#ifdef KERNEL_(\w+)$", re.MULTILINE)
-_LOG_LINES = 20
 _MOST_THREADS = 32
 
 
@@ -57,7 +56,7 @@ def _compile(text: str, symbol: str, macros: Sequence[str], *options: str) -> tu
         command += [*options, *(f"-D{each}" for each in (f"KERNEL_{symbol}", *macros))]
         done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
         if done.returncode:
-            log = "\n".join((done.stdout + done.stderr).strip().splitlines()[:_LOG_LINES])
+            log = start_of(done.stdout + done.stderr)
             raise FusecError(
                 f"glslang cannot compile the kernel {symbol}:\n{log}\n"
                 "it must be release 12 or later; `--emit source` prints the text"

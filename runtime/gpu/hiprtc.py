@@ -9,13 +9,20 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fusec.errors import FusecError
-from fusec.runtime.gpu.device import OutOfMemory, Unavailable
+from fusec.runtime.gpu.device import OutOfMemory, Unavailable, start_of
 
 _GET_ROCM = (
     "install it: amdgpu-install --usecase=hip, or: conda install -c conda-forge hip-runtime-amd. "
     "Unless it is in /opt/rocm, set ROCM_PATH to its folder and LD_LIBRARY_PATH to $ROCM_PATH/lib"
 )
-_LOG_LINES = 20
+NEEDED_OPTIONS = (
+    "-std=c++17",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fhip-fp32-correctly-rounded-divide-sqrt",
+    "-fno-gpu-flush-denormals-to-zero",
+)
+"""Whoever builds the kernels, for their results to be right."""
 
 
 class Library:
@@ -56,12 +63,7 @@ def bindings() -> Any:
 
 def options(arch: str, wide: bool) -> list[str]:
     """Nothing here may relax IEEE arithmetic."""
-    exact = [
-        "-ffp-contract=off",
-        "-fhip-fp32-correctly-rounded-divide-sqrt",
-        "-fno-gpu-flush-denormals-to-zero",
-    ]
-    chosen = [f"--offload-arch={arch}", "-std=c++17", "-O3", "-w", "-fno-strict-aliasing", *exact]
+    chosen = [f"--offload-arch={arch}", "-O3", "-w", *NEEDED_OPTIONS]
     return [*chosen, "-DFUSEC_WIDE_INDEX"] if wide else chosen
 
 
@@ -80,8 +82,7 @@ def compile(text: str, chosen: Sequence[str], hiprtc: Library | None = None) -> 
         encoded = [option.encode() for option in chosen]
         (status,) = hiprtc.unchecked("hiprtcCompileProgram", program, len(encoded), encoded)
         if status.value:
-            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
-            log = "\n".join(log.splitlines()[:_LOG_LINES])
+            log = start_of(fetch("ProgramLog").rstrip(b"\0").decode(errors="replace"))
             raise FusecError(
                 f"hiprtc cannot build the kernels with {chosen[0]} ({status.name}):\n{log}\n"
                 "`--emit source` prints the text"

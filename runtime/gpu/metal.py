@@ -11,7 +11,15 @@ import numpy as np
 
 from fusec.dtypes import Array
 from fusec.errors import FusecError
-from fusec.runtime.gpu.device import Device, Grid, Handle, Limits, OutOfMemory, Unavailable
+from fusec.runtime.gpu.device import (
+    Device,
+    Grid,
+    Handle,
+    Limits,
+    OutOfMemory,
+    Unavailable,
+    start_of,
+)
 from fusec.runtime.gpu.held_arguments import HoldingDevice, Kernel, launches
 
 _CORES = 16
@@ -19,7 +27,6 @@ _CORES = 16
 _PARAMETER_BYTES = 4096 - 8
 """What `setBytes` takes, less the number of the first task."""
 _ALIGNMENT = 256
-_LOG_LINES = 20
 
 
 def devices() -> list[Device]:
@@ -66,7 +73,7 @@ class MetalDevice(HoldingDevice):
 
     def _built(self, result: Any, error: Any) -> Any:
         if result is None:
-            log = "\n".join(str(error.localizedDescription()).strip().splitlines()[:_LOG_LINES])
+            log = start_of(error.localizedDescription())
             raise FusecError(
                 f"Metal cannot build the kernels for {self.name}:\n{log}\n"
                 "`--emit source` prints the text"

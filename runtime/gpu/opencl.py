@@ -24,6 +24,7 @@ from fusec.runtime.gpu.device import (
     PlainStatus,
     Status,
     Unavailable,
+    start_of,
 )
 
 _GET_A_DRIVER = (
@@ -31,7 +32,6 @@ _GET_A_DRIVER = (
     "or one that runs on the CPU: pip install 'pyopencl[pocl]'"
 )
 _POCL = "Portable Computing Language"
-_LOG_LINES = 20
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -200,8 +200,7 @@ class OpenCLDevice(Device):
         try:
             program._build(options.encode())
         except cl.Error as error:
-            log = program.get_build_info(device, cl.program_build_info.LOG)
-            log = "\n".join(log.strip().splitlines()[:_LOG_LINES])
+            log = start_of(program.get_build_info(device, cl.program_build_info.LOG))
             raise FusecError(
                 f"the OpenCL driver cannot build the kernels for {self} ({error}):\n{log}\n"
                 "update the driver or choose another device; `--emit source` prints the text"

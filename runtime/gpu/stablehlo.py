@@ -15,7 +15,7 @@ from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime import memory
 from fusec.runtime.gpu import discovery
-from fusec.runtime.gpu.device import Handle, OutOfMemory, Unavailable
+from fusec.runtime.gpu.device import Handle, OutOfMemory, Unavailable, start_of
 from fusec.runtime.memory import describe_bytes
 
 _LOG_LINES = 5
@@ -66,7 +66,7 @@ class XlaDevice:
         try:
             yield
         except (RuntimeError, ValueError) as error:
-            log = "\n".join(str(error).splitlines()[:_LOG_LINES])
+            log = start_of(error, _LOG_LINES)
             problem = f"XLA failed to {action} on {self.name}: {log}"
             raise (OutOfMemory if "RESOURCE_EXHAUSTED" in log else FusecError)(problem) from None
 

@@ -12,7 +12,15 @@ import numpy as np
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 from fusec.runtime.gpu.bound import LONGEST_ROW, BindingDevice, Bound, likely_cores
-from fusec.runtime.gpu.device import UNKNOWN_BYTES, Device, Handle, Limits, OutOfMemory, Unavailable
+from fusec.runtime.gpu.device import (
+    UNKNOWN_BYTES,
+    Device,
+    Handle,
+    Limits,
+    OutOfMemory,
+    Unavailable,
+    start_of,
+)
 from fusec.runtime.memory import round_up
 
 _BINDINGS, _BUFFER_BYTES, _LOCAL_BYTES, _THREADS = 8, 128 << 20, 16 << 10, 256
@@ -26,7 +34,6 @@ _DEFAULT_LIMITS = {
 }
 _WORD = 4
 """Copies are of whole ones."""
-_LOG_LINES = 20
 
 
 def devices() -> list[Device]:
@@ -84,8 +91,7 @@ class WebGpuDevice(BindingDevice):
         except self._wgpu.GPUOutOfMemoryError:
             raise OutOfMemory(f"{self.name} is out of memory") from None
         except (self._wgpu.GPUError, self._wgpu.GPUPipelineError, RuntimeError) as error:
-            log = "\n".join(str(error).strip().splitlines()[:_LOG_LINES])
-            raise FusecError(f"wgpu on {self.name} reports: {log}") from None
+            raise FusecError(f"wgpu on {self.name} reports: {start_of(error)}") from None
 
     def allocate(self, size: int) -> Handle:
         usage = self._wgpu.BufferUsage

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from fusec.runtime.gpu import hiprtc
+from fusec.runtime.gpu.cuda import nvrtc
+
 Json = dict[str, Any]
 
 
@@ -50,19 +53,10 @@ def _shader(x: Operands) -> list[Json]:
     return [*x.buffers, *x.status, {"block": block + _numbers("dim", "i32", *x.dims)}]
 
 
-_NVRTC = "--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"
-_HIPRTC = (
-    "-std=c++17",
-    "-fno-strict-aliasing",
-    "-ffp-contract=off",
-    "-fhip-fp32-correctly-rounded-divide-sqrt",
-    "-fno-gpu-flush-denormals-to-zero",
-)
-
 LANGUAGES = {
     "opencl": Language("cl", _parameters, ("-cl-std=CL1.2",)),
-    "cuda": Language("cu", _parameters, _NVRTC),
-    "hip": Language("hip", _hip, _HIPRTC),
+    "cuda": Language("cu", _parameters, nvrtc.NEEDED_OPTIONS),
+    "hip": Language("hip", _hip, hiprtc.NEEDED_OPTIONS),
     "metal": Language("metal", _metal),
     "vulkan": Language("comp", _shader, has_wide_indices=False),
     "webgpu": Language("wgsl", _shader, has_wide_indices=False),

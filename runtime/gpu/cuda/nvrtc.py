@@ -9,9 +9,11 @@ from fusec.errors import FusecError
 from fusec.parallel import mapped
 from fusec.runtime import disk_cache
 from fusec.runtime.gpu.cuda.driver import INSTALL, bindings
-from fusec.runtime.gpu.device import Unavailable
+from fusec.runtime.gpu.device import Unavailable, start_of
 
-_LOG_LINES = 20
+NEEDED_OPTIONS = "--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"
+"""Whoever builds the kernels, for their results to be right."""
+
 _MOST_THREADS = 32
 _KERNEL = re.compile(r'^(?://.*\n)*extern "C" __global__(?s:.*?)^\}$', re.MULTILINE)
 _USERS_SOURCE = re.compile(r'^#line 1 "', re.MULTILINE)
@@ -52,9 +54,8 @@ def version() -> str:
 
 def options(arch: str, wide: bool) -> list[str]:
     """Nothing here may relax IEEE arithmetic."""
-    exact = ["--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"]
     # NVRTC's own cache would open the driver, after which a process cannot fork.
-    chosen = [f"--gpu-architecture={arch}", "--std=c++17", "--no-cache", *exact]
+    chosen = [f"--gpu-architecture={arch}", "--no-cache", *NEEDED_OPTIONS]
     return [*chosen, "-DFUSEC_WIDE_INDEX"] if wide else chosen
 
 
@@ -124,7 +125,7 @@ def _run(text: str, chosen: list[str]) -> _Output:
 def _from_first_error(messages: str) -> str:
     lines = messages.strip().splitlines()
     first = next((number for number, line in enumerate(lines) if re.search("error|fatal", line)), 0)
-    return "\n".join(lines[first : first + _LOG_LINES])
+    return start_of("\n".join(lines[first:]))
 
 
 def _fetch(program: Any, part: str) -> bytes:
