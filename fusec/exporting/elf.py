@@ -1,18 +1,10 @@
 """Reads and renames the symbols that a 64-bit little-endian ELF object file defines."""
 
 from collections.abc import Callable, Iterator
-from struct import Struct
 from typing import NamedTuple
 
-_SECTIONS = Struct("<40xQ12xH")
-"""Of the file's header: where the sections' headers start, and their number."""
-_SECTION = Struct("<4xI16xQQII16x")
-"""Type, offset, size, link and info."""
-_EXTENT = Struct("<QQ")
-_EXTENT_IN_SECTION = 24
-_SYMBOL = Struct("<IBBHQQ")
-"""Name, binding and type, visibility, section, value and size."""
-_SYMBOL_TABLE = 2
+from fusec.runtime.cpu.elf import SECTION, SYMBOL, Kind, section_headers
+
 _VISIBILITY, _HIDDEN = 3, 2
 
 
@@ -23,20 +15,18 @@ class Symbol(NamedTuple):
 
 class _Symbols:
     def __init__(self, file: bytes) -> None:
-        first, count = _SECTIONS.unpack_from(file)
-        headers = file[first : first + count * _SECTION.size]
-        sections: list[tuple[int, ...]] = list(_SECTION.iter_unpack(headers))
-        ((_, start, size, link, local_count),) = (x for x in sections if x[0] == _SYMBOL_TABLE)
-        _, names_start, names_size, _, _ = sections[link]
-        self.names = file[names_start : names_start + names_size]
-        self.names_extent_at: int = first + link * _SECTION.size + _EXTENT_IN_SECTION
+        headers = section_headers(file)
+        (table,) = (each for each in headers.values() if each.kind == Kind.SYMBOLS)
+        self.names_header_at, self.names_header = list(headers.items())[table.link]
+        self.names = file[self.names_header.offset :][: self.names_header.size]
         self._file = file
-        self._globals = range(start + local_count * _SYMBOL.size, start + size, _SYMBOL.size)
+        entries = range(table.offset, table.offset + table.size, SYMBOL.size)
+        self._globals = entries[table.info :]  # Local ones come first.
 
     def defined(self) -> Iterator[tuple[int, str]]:
         """The offset and the name of each that other files can refer to."""
         for offset in self._globals:
-            name, _, _, section, _, _ = _SYMBOL.unpack_from(self._file, offset)
+            name, _, _, section, _, _ = SYMBOL.unpack_from(self._file, offset)
             if section:
                 yield offset, self.names[name : self.names.index(0, name)].decode()
 
@@ -51,9 +41,10 @@ def renamed(file: bytes, rename: Callable[[str], Symbol]) -> bytes:
     result, names = bytearray(file), bytearray(symbols.names)
     for offset, name in symbols.defined():
         new = rename(name)
-        _, kind, other, *place = _SYMBOL.unpack_from(file, offset)
+        _, kind, other, *place = SYMBOL.unpack_from(file, offset)
         other = other & ~_VISIBILITY | (0 if new.is_exported else _HIDDEN)
-        _SYMBOL.pack_into(result, offset, len(names), kind, other, *place)
+        SYMBOL.pack_into(result, offset, len(names), kind, other, *place)
         names += new.name.encode() + b"\0"
-    _EXTENT.pack_into(result, symbols.names_extent_at, len(result), len(names))
+    moved = symbols.names_header._replace(offset=len(result), size=len(names))
+    SECTION.pack_into(result, symbols.names_header_at, *moved)
     return bytes(result + names)

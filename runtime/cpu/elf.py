@@ -81,15 +81,19 @@ class ObjectFile(NamedTuple):
     symbols: list[Symbol]
 
 
-def read(file: bytes) -> ObjectFile:
-    """Anything else raises a `ValueError`, a `LookupError` or a `struct.error`."""
-    identity, kind, machine, _, _, _, first, *_, count, names_at = HEADER.unpack_from(file)
+def section_headers(file: bytes) -> dict[int, SectionHeader]:
+    """In order, by their offsets in the file."""
+    identity, kind, _, _, _, _, first, *_, count, _ = HEADER.unpack_from(file)
     if not identity.startswith(MAGIC) or kind != RELOCATABLE:
         raise ValueError("it is not an ELF object file")
-    headers = [
-        SectionHeader(*SECTION.unpack_from(file, first + number * SECTION.size))
-        for number in range(count)
-    ]
+    offsets = range(first, first + count * SECTION.size, SECTION.size)
+    return {offset: SectionHeader(*SECTION.unpack_from(file, offset)) for offset in offsets}
+
+
+def read(file: bytes) -> ObjectFile:
+    """Anything else raises a `ValueError`, a `LookupError` or a `struct.error`."""
+    _, _, machine, *_, names_at = HEADER.unpack_from(file)
+    headers = list(section_headers(file).values())
 
     def contents(header: SectionHeader) -> bytes:
         if header.kind == Kind.ZEROS:
