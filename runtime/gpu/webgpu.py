@@ -1,7 +1,7 @@
 """WebGPU's adapters, through wgpu. Each is opened with no more than a browser's default limits."""
 
 from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from threading import Lock
@@ -43,6 +43,9 @@ def devices() -> list[Device]:
         raise Unavailable(
             f"the webgpu target needs wgpu ({error}); install it: pip install 'fusec[webgpu]'"
         ) from None
+    # Once they are loaded, Mesa's OpenGL drivers crash a forked child as it exits.
+    with suppress(RuntimeError):  # The program has started wgpu itself.
+        import_module("wgpu.backends.wgpu_native.extras").set_instance_extras(backends=["Primary"])
     found = [
         adapter
         for adapter in wgpu.gpu.enumerate_adapters_sync()

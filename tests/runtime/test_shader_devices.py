@@ -246,3 +246,8 @@ def test_a_missing_package_gives_the_command(package, find, remedy, monkeypatch)
     with pytest.raises(Unavailable) as raised:
         find()
     assert f"pip install '{remedy}'" in str(raised.value)
+
+
+def test_wgpu_leaves_out_opengl_whose_drivers_crash_a_forked_child():
+    found = device_of("webgpu")._wgpu.gpu.enumerate_adapters_sync()
+    assert found and not any("OpenGL" in each.info["backend_type"] for each in found)
