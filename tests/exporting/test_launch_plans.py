@@ -199,3 +199,11 @@ def test_tensor_maps(name, tmp_path):
         return outputs
 
     case.check(run)
+
+
+def test_a_host_is_told_of_more_dimensions_than_vulkan_promises_room_for(folder):
+    inputs = ", ".join(f"x{i}: f32[n{i}]" for i in range(31))
+    sizes = " + ".join(f"n{i}" for i in range(31))
+    source = fusec.parse(f"graph g({inputs}) {{ return x0 + ({sizes}) }}")
+    fusec.export(fusec.compile(source, "vulkan", arch="portable"), folder)
+    assert json.loads((folder / "g.json").read_text())["needs"]["block_bytes"] == 4 * (2 + 31)

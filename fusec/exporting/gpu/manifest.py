@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from fusec.dtypes import DType
 from fusec.exporting.gpu.languages import LANGUAGES, Operands
 from fusec.exporting.gpu.languages import Json as Json
 from fusec.exporting.gpu.scratch import share_scratch
@@ -52,6 +53,7 @@ def describe(
             "threads": max((each.threads for each in launches), default=0),
             "local_bytes": max((each.local_bytes for each in launches), default=0),
             "buffers": max((len(each.buffers) + each.fails for each in launches), default=0),
+            "block_bytes": max(map(_block_bytes, described), default=0),
         },
         "dims": [dim(plan, name) for name in plan.dims],
         "inputs": parts.inputs,
@@ -63,6 +65,11 @@ def describe(
         "launches": described,
         "sizes": parts.sizes.steps,
     }
+
+
+def _block_bytes(launch: Json) -> int:
+    numbers = (number for each in launch["arguments"] for number in each.get("block", ()))
+    return sum(DType(each["type"]).bytes for each in numbers)
 
 
 def text(manifest: Json) -> str:
