@@ -42,6 +42,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return _importlib.import_module("importlib.metadata").version("fusec")
     if name not in __all__:
         raise AttributeError(f"module 'fusec' has no attribute '{name}'")
     return getattr(_importlib.import_module("fusec.api"), name)

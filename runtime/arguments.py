@@ -13,6 +13,8 @@ from fusec.runtime import memory
 from fusec.runtime.dlpack import from_dlpack
 from fusec.runtime.plan import Argument, describe_shape
 
+_FOR_DICTS = "give a dict of inputs to the executable's `run`"
+
 
 class DeviceArray(ABC):
     """A tensor in the memory of the device that runs an executable."""
@@ -81,6 +83,8 @@ def in_order(names: list[str], positional: Sequence[object], named: Any) -> list
             return [*positional, *map(named.__getitem__, rest)]
     except (AttributeError, LookupError, TypeError):
         pass
+    if any(isinstance(value, Mapping) for value in positional):
+        raise FusecError(f"a call takes tensors, not a dict; {_FOR_DICTS}")
     if len(positional) > len(names):
         listed = ", ".join(names) or "none"
         raise FusecError(
@@ -101,8 +105,11 @@ def as_array(value: object, role: str) -> Array:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(cast(Array, value))
     if not hasattr(value, "__dlpack__"):
+        advice = (
+            f"; {_FOR_DICTS}" if isinstance(value, Mapping) and role.startswith("input") else ""
+        )
         raise FusecError(
-            f"{role} must be a NumPy array or a DLPack tensor, not {type(value).__name__}"
+            f"{role} must be a NumPy array or a DLPack tensor, not {type(value).__name__}{advice}"
         )
     try:
         return from_dlpack(value)

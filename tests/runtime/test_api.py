@@ -2,6 +2,7 @@ import gc
 import subprocess
 import sys
 import weakref
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -130,3 +131,14 @@ def test_weights_are_freed_with_the_executable():
 def test_a_name_may_be_only_a_number():
     executable = fusec.compile(fusec.parse("graph g(_1: f32[2, 3]) { return _1 + 1 }"))
     assert_array_equal(executable(_1=X), X + 1)
+
+
+def test_the_version_is_the_installed_one():
+    assert fusec.__version__ == metadata.version("fusec")
+
+
+@pytest.mark.parametrize("inputs", ["x: f32[2]", "x: f32[2], y: f32[2]"])
+def test_a_dict_of_inputs_is_pointed_to_run(inputs):
+    executable = fusec.compile(fusec.parse(f"graph g({inputs}) {{ return -x }}"))
+    with pytest.raises(fusec.FusecError, match="to the executable's `run`"):
+        executable({"x": np.ones(2, np.float32)})
