@@ -33,13 +33,10 @@ NAMES = [
     "take_past_the_end",
 ]
 
-pytestmark = [
-    pytest.mark.skipif(
-        not (sys.platform == "linux" and shutil.which(COMPILER) and shutil.which(EMULATOR)),
-        reason=f"needs Linux with {COMPILER} and {EMULATOR}",
-    ),
-    pytest.mark.sampled(every=12),
-]
+pytestmark = pytest.mark.skipif(
+    not (sys.platform == "linux" and shutil.which(COMPILER) and shutil.which(EMULATOR)),
+    reason=f"needs Linux with {COMPILER} and {EMULATOR}",
+)
 
 
 def link(plan, folder):
@@ -110,6 +107,7 @@ def run(plan, program, inputs):
     }
 
 
+@pytest.mark.sampled(every=12)
 @pytest.mark.parametrize("name", NAMES)
 def test_under_qemu(name, tmp_path):
     (case,) = (each for each in CASES if each.name == name)
@@ -119,6 +117,7 @@ def test_under_qemu(name, tmp_path):
         case.check(partial(run, plan, linker(plan, tmp_path)))
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize("name", ["u8_by_i8_weights", "extremes_do_not_saturate", "convolutions"])
 def test_dot_products_under_qemu(name, tmp_path):
     (case,) = (each for each in CASES if each.name == f"bytes_{name}")
