@@ -160,8 +160,7 @@ class Builder:
             return
         names = index.symbols(left), index.symbols(right)
         ensure(not (all(names) and names[0].isdisjoint(names[1])), problem)
-        gap = index.substitute(left - right, {dim: dim + 1 for dim in names[0] | names[1]})
-        ensure(not (index.at_most(1, gap) or index.at_most(gap, -1)), problem)
+        ensure(not differ_unless_empty(left, right), problem)
         self.require(left - right, problem)
         self.require(right - left, problem)
 
@@ -187,6 +186,12 @@ class Builder:
         if self.proves(left - right):
             return left
         return right if self.proves(right - left) else index.maximum(left, right)
+
+
+def differ_unless_empty(left: Index, right: Index) -> bool:
+    """Whether two sizes can agree only where a named dimension is zero."""
+    gap = index.substitute(left - right, {dim: dim + 1 for dim in index.symbols(left - right)})
+    return index.at_most(1, gap) or index.at_most(gap, -1)
 
 
 def shape_text(shape: Sequence[Index]) -> str:

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 
-from fusec.compiler.builder.core import Builder, Value, check_shape, ensure, shape_text
+from fusec.compiler.builder.core import (
+    Builder,
+    Value,
+    check_shape,
+    differ_unless_empty,
+    ensure,
+    shape_text,
+)
 from fusec.dialects import graph, index
 from fusec.dialects.graph import replaced
 from fusec.dialects.index import Index, Shape
@@ -116,6 +123,7 @@ def reshape(x: Value, shape: Index | Sequence[Index]) -> Value:
 
 def exact_share(builder: Builder, size: Index, divisor: Index, problem: str) -> Index:
     share = size // divisor
+    ensure(not differ_unless_empty(share * divisor, size), problem)
     builder.require(share * divisor - size, problem)
     return share
 

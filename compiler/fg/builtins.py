@@ -19,7 +19,7 @@ from fusec.compiler.builder.core import Builder, BuildError, Value, ensure
 from fusec.compiler.builder.elementwise import Operand
 from fusec.compiler.builder.reductions import Axes
 from fusec.compiler.fg import limits
-from fusec.compiler.fg.diagnostics import suggestion
+from fusec.compiler.fg.diagnostics import alternatives
 from fusec.compiler.fg.objects import Native, Scope
 from fusec.compiler.fg.operators import BINARY, UNARY, compute
 from fusec.compiler.weights import Weights
@@ -147,7 +147,7 @@ def _weight(weights: Weights | None, builder: Builder, name: str) -> Value:
         raise BuildError(f"'{name}' needs a weights file: add weights \"FILE\", or pass --weights")
     if name not in weights.names:
         raise BuildError(
-            f"'{name}' is not in {weights.description}{suggestion(name, weights.names)}"
+            f"'{name}' is not in {weights.description}{alternatives(name, weights.names)}"
         )
     return builder.weight(name, partial(weights.load, name))
 
