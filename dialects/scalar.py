@@ -38,7 +38,7 @@ class ScalarOp:
     formula: Formula | None = None
     """How a back end computes it, unless it has a spelling of its own."""
     ulps: int = 0
-    """The largest error of compiled code in floats. At 0 it has NumPy's bits."""
+    """The largest error that it may have in floats. At 0 it has NumPy's bits."""
     predicate: bool = False
     internal: bool = False
     """Whether only passes make it. Any other row is an operator or a function of `.fg`."""
