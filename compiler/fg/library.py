@@ -7,10 +7,9 @@ from fusec.compiler.builder import elementwise
 from fusec.compiler.builder.core import Builder, BuildError, Value
 from fusec.compiler.builder.elementwise import Operand
 from fusec.compiler.fg import natives
-from fusec.compiler.fg.builtins import builtin_scope
 from fusec.compiler.fg.diagnostics import Place
 from fusec.compiler.fg.interpreter import Interpreter
-from fusec.compiler.fg.model import Files
+from fusec.compiler.fg.linking import file_scope
 from fusec.compiler.fg.objects import Function, Object
 from fusec.compiler.fg.syntax import Source
 from fusec.errors import FusecError
@@ -34,7 +33,7 @@ class _Guest(Interpreter):
 class Library:
     def __init__(self, builder: Builder, source: Source) -> None:
         self._interpreter, self._place = _Guest(builder, names_values=False), source.place
-        self._scope = Files(self._interpreter, builtin_scope(None)).scope_of(source)
+        self._scope = file_scope(self._interpreter, source)
 
     def call(self, name: str, /, *positional: Object, **named: Object) -> Value:
         function, builder = self._scope.meanings(name)[0], self._interpreter.builder

@@ -1,4 +1,4 @@
-"""A whole program to a model: its files, its weights, its graph and the outputs."""
+"""A whole program to a model: its weights, its graph and the outputs."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -9,11 +9,10 @@ from fusec.compiler.builder import elementwise
 from fusec.compiler.builder.core import Builder, Value
 from fusec.compiler.builder.elementwise import Operand
 from fusec.compiler.fg import natives, syntax
-from fusec.compiler.fg.builtins import builtin_scope
 from fusec.compiler.fg.diagnostics import SourceError
 from fusec.compiler.fg.interpreter import Interpreter, Returned
-from fusec.compiler.fg.loader import standard_library
-from fusec.compiler.fg.objects import Closure, Object, Scope
+from fusec.compiler.fg.linking import file_scope
+from fusec.compiler.fg.objects import Object
 from fusec.compiler.fg.signature import declare_inputs
 from fusec.compiler.fg.syntax import Source
 from fusec.compiler.weights import Weights, WeightSource, open_weights
@@ -35,8 +34,8 @@ def build(
     if graph is None:
         raise SourceError(source.place, "the file has no graph; write graph NAME(INPUTS) { ... }")
     interpreter = Interpreter(Builder(Origin(graph.name, "", 0, 0)))
-    files = Files(interpreter, builtin_scope(_open_weights(source, weights)))
-    body = declare_inputs(interpreter, graph, files.scope_of(source), dims or {})
+    file = file_scope(interpreter, source, _open_weights(source, weights))
+    body = declare_inputs(interpreter, graph, file, dims or {})
     returned = interpreter.run(graph.body, body)
     if returned is None:
         raise SourceError(graph.place, f"the graph '{graph.name}' ends without a return")
@@ -62,55 +61,6 @@ def _open_weights(source: Source, override: WeightSource | None) -> Weights | No
         return open_weights(declared.path)
     except FusecError as error:
         raise SourceError(declared.place, str(error)) from error
-
-
-class Files:
-    """Each file's scope holds its definitions. Around it are its imports, then std.fg."""
-
-    def __init__(self, interpreter: Interpreter, builtins: Scope) -> None:
-        self._interpreter = interpreter
-        self._scopes: dict[Source, Scope] = {}
-        self._exports: dict[Source, dict[str, tuple[syntax.Node, Scope]]] = {}
-        self._library = builtins
-        library = self.scope_of(standard_library()).names
-        self._library = Scope(builtins, {name: library[name] for name in library if name[0] != "_"})
-
-    def scope_of(self, source: Source) -> Scope:
-        if source in self._scopes:
-            return self._scopes[source]
-        imported = self._imported(source)
-        outer = Scope(self._library)
-        for name, (_, home) in imported.items():
-            outer.names[name] = home.names[name]
-            outer.constants |= home.constants & {name}
-        scope = Scope(outer)
-        own: dict[str, tuple[syntax.Node, Scope]] = {}
-        for each in source.declarations:
-            if isinstance(each, syntax.Function | syntax.Const):
-                _define(own, each.name, each, scope)
-            if isinstance(each, syntax.Function):
-                scope.names[each.name] = Closure(each, scope, source is standard_library())
-        constants = [each for each in source.declarations if isinstance(each, syntax.Const)]
-        self._interpreter.run(constants, scope)
-        self._scopes[source], self._exports[source] = scope, imported | own
-        return scope
-
-    def _imported(self, source: Source) -> dict[str, tuple[syntax.Node, Scope]]:
-        definitions: dict[str, tuple[syntax.Node, Scope]] = {}
-        for other in source.imports.values():
-            self.scope_of(other)
-            for name, (node, home) in self._exports[other].items():
-                _define(definitions, name, node, home)
-        return definitions
-
-
-def _define(
-    definitions: dict[str, tuple[syntax.Node, Scope]], name: str, node: syntax.Node, home: Scope
-) -> None:
-    first, _ = definitions.setdefault(name, (node, home))
-    if first is not node:
-        note = first.place, "the first definition is here"
-        raise SourceError(node.place, f"'{name}' is defined twice", [note])
 
 
 def _outputs(interpreter: Interpreter, returned: Returned) -> list[tuple[str, Value]]:

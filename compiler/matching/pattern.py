@@ -10,9 +10,8 @@ from xdsl.ir import SSAValue
 from fusec.compiler import fg
 from fusec.compiler.builder.core import Builder, Value
 from fusec.compiler.fg import syntax
-from fusec.compiler.fg.builtins import builtin_scope
 from fusec.compiler.fg.interpreter import Interpreter
-from fusec.compiler.fg.model import Files
+from fusec.compiler.fg.linking import file_scope
 from fusec.compiler.fg.objects import Closure
 from fusec.dialects.attributes import Tensor, tensor_of
 from fusec.dialects.base import Origin
@@ -88,7 +87,7 @@ class Pattern:
             raise FusecError(f"the example must have a type for each of: {', '.join(self._names)}")
         builder = Builder(Origin(name, "", 0, 0))
         interpreter = Interpreter(builder)
-        function = Files(interpreter, builtin_scope(None)).scope_of(self._source).names[name]
+        function = file_scope(interpreter, self._source).names[name]
         assert isinstance(function, Closure)
         pairs = zip(self._names, types, strict=True)
         arguments = {each: builder.input(each, x.dtype, x.shape) for each, x in pairs}
