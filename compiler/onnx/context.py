@@ -63,12 +63,16 @@ class Context:
             )
         return item.value
 
+    def varies(self, item: object) -> bool:
+        """Whether it is a tensor that depends on the value of an input."""
+        return isinstance(item, Value) and bool(self.builder.inputs_behind[item.ssa])
+
     def peek(self, item: Value | Known) -> Array | None:
         """The elements of a small tensor, if they are known without any assumption."""
         if isinstance(item, Known):
             return item.elements
         size = item.tensor.size
-        if self.builder.inputs_behind[item.ssa] or not isinstance(size, int) or size > SMALL:
+        if self.varies(item) or not isinstance(size, int) or size > SMALL:
             return None
         return _clear(self._cautious.elements(item.ssa))
 

@@ -54,7 +54,7 @@ class Halves:
         if op_type == "Pow":  # Its exponent may have another type.
             floats = [x for x in floats if x.dtype is floats[0].dtype]
         types = {each.dtype for each in floats}
-        by_weights = op_type == "MatMul" and not all(map(self._varies, floats))
+        by_weights = op_type == "MatMul" and not all(map(self._context.varies, floats))
         if len(types) != 1 or not floats[0].dtype.is_half or by_weights:
             result = invoke(inputs)
             if not is_read_once and isinstance(result, Item):
@@ -69,6 +69,3 @@ class Halves:
         if is_read_once:
             self._unrounded[rounded] = exact
         return rounded
-
-    def _varies(self, x: Item) -> bool:
-        return isinstance(x, Value) and bool(self._context.builder.inputs_behind[x.ssa])

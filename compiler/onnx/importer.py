@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
-from fusec.compiler.builder.core import BuildError, Value, ensure
+from fusec.compiler.builder.core import BuildError, ensure
 from fusec.compiler.onnx import definitions
 from fusec.compiler.onnx.context import Context, Known
 from fusec.compiler.onnx.errors import Undecided, Unsupported, supported
@@ -131,9 +131,7 @@ class Importer:
         return [self._settled(each, text(name), scope) for each, name in pairs]
 
     def _varies(self, entry: Entry) -> bool:
-        if isinstance(entry, Value):
-            return bool(self._context.builder.inputs_behind[entry.ssa])
-        return isinstance(entry, Missing) and entry.varies
+        return entry.varies if isinstance(entry, Missing) else self._context.varies(entry)
 
     def _settled(self, item: Item, name: str, scope: Scope) -> Item:
         """Shape arithmetic leaves only its result."""

@@ -16,7 +16,7 @@ from fusec.dtypes import DType, Number
 
 ENDLESS = 2**62
 """No size reaches this. Exporters write larger numbers for "to the end"."""
-_EXACT_IN_F32 = 2**22
+EXACT_IN_F32 = 2**22
 """Below this, a quotient in f32 is not rounded across a whole number."""
 
 
@@ -180,10 +180,10 @@ class Algebra:
 
     def _ratio(self, top: Any, bottom: int) -> Element | None:
         if isinstance(top, int):
-            return None if top % bottom or abs(top) > _EXACT_IN_F32 else float(top // bottom)
-        if not self._assume or index.estimate(top) > _EXACT_IN_F32:
+            return None if top % bottom or abs(top) > EXACT_IN_F32 else float(top // bottom)
+        if not self._assume or index.estimate(top) > EXACT_IN_F32:
             return None
-        for room in (_EXACT_IN_F32 - top, _EXACT_IN_F32 + top):
+        for room in (EXACT_IN_F32 - top, EXACT_IN_F32 + top):
             self._builder.require(room, f"{top} is too large for arithmetic in floats")
         return Ratio(top, bottom)
 

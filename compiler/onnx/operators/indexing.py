@@ -8,17 +8,12 @@ from fusec.compiler.builder.elementwise import apply, arange, cast
 from fusec.compiler.onnx.context import Known
 from fusec.compiler.onnx.errors import fixed, supported
 from fusec.compiler.onnx.node import Item, Node, operator
+from fusec.compiler.onnx.operators.arithmetic import along
 from fusec.dialects import graph, index
 from fusec.dialects.graph import replaced
 from fusec.dtypes import Array, DType
 
 _COMBINERS = {"none": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
-
-
-def _along(x: Value, axis: int, rank: int) -> Value:
-    """0, 1, 2... for one axis of `x`, shaped to broadcast in a tensor of this rank."""
-    extent = x.shape[axis]
-    return views.reshaped(arange(x.builder, extent), (extent, *[1] * (rank - axis - 1)))
 
 
 @operator("Gather")
@@ -53,7 +48,7 @@ def _coordinates(indices: Value, most: int) -> list[Value]:
 @operator("GatherND")
 def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     ensure(0 <= batch_dims < min(x.rank, indices.rank), f"batch_dims cannot be {batch_dims}")
-    batches = [_along(x, axis, indices.rank - 1) for axis in range(batch_dims)]
+    batches = [along(x, axis, indices.rank - 1) for axis in range(batch_dims)]
     return indexing.subscript(x, [*batches, *_coordinates(indices, x.rank - batch_dims)])
 
 
@@ -106,7 +101,7 @@ def tensor_scatter(
 ) -> Value:
     ensure(mode in ("linear", "circular"), f"the mode '{mode}' is unknown")
     axis = cache.axis(axis)
-    places = _along(update, axis, update.rank)
+    places = along(update, axis, update.rank)
     if starts:
         places = apply("add", places, views.reshape(starts, (-1, *[1] * (update.rank - 1))))
     if mode == "circular":
@@ -116,7 +111,7 @@ def tensor_scatter(
 
 @operator("ReverseSequence")
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
-    time = _along(x, x.axis(time_axis), x.rank)
+    time = along(x, x.axis(time_axis), x.rank)
     lengths = views.reshape(lengths, (-1, *[1] * (x.rank - x.axis(batch_axis) - 1)))
     mirrored = apply("sub", apply("sub", lengths, 1), time)
     places = apply("where", apply("lt", time, lengths), mirrored, time)

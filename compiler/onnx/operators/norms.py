@@ -2,9 +2,10 @@
 
 from fusec.compiler.builder import reductions, views
 from fusec.compiler.builder.core import Value, ensure
-from fusec.compiler.builder.elementwise import apply, arange, cast, widen
+from fusec.compiler.builder.elementwise import apply, cast, widen
 from fusec.compiler.onnx.errors import supported
 from fusec.compiler.onnx.node import Ints, Node, operator
+from fusec.compiler.onnx.operators.arithmetic import along, trailed
 from fusec.dtypes import DType
 
 
@@ -30,9 +31,8 @@ def softmax(node: Node, x: Value, *, axis: int | None = None) -> Value:
         return x
     rows = views.flatten(x, axis) if merges else x
     if node.op_type == "Hardmax":
-        extent, best = rows.shape[axis], reductions.arg_extreme("max", rows, axis, keepdims=True)
-        places = views.reshaped(arange(x.builder, extent), (extent, *[1] * (rows.rank - axis - 1)))
-        y = cast(apply("eq", places, best), x.dtype)
+        best = reductions.arg_extreme("max", rows, axis, keepdims=True)
+        y = cast(apply("eq", along(rows, axis, rows.rank), best), x.dtype)
     else:
         y = node.call("softmax" if node.op_type == "Softmax" else "log_softmax", rows, axis)
     return views.reshaped(y, x.shape)
@@ -114,7 +114,7 @@ def batch_norm(
     # The mean goes first. Merged into the bias, a large one would cancel the digits of `x`.
     y = wide
     for name, parameter in (("sub", statistics[0]), ("mul", gain), ("add", bias)):
-        y = apply(name, y, views.reshaped(parameter, (wide.shape[1], *[1] * (wide.rank - 2))))
+        y = apply(name, y, trailed(parameter, wide.rank - 2))
     return [cast(views.reshaped(y, x.shape), x.dtype), *running]
 
 

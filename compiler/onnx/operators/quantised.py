@@ -6,6 +6,7 @@ from fusec.compiler.builder import contractions, views
 from fusec.compiler.builder.core import Value, ensure
 from fusec.compiler.builder.elementwise import apply, cast
 from fusec.compiler.onnx.node import Ints, operator
+from fusec.compiler.onnx.operators.arithmetic import repeated, trailed
 from fusec.compiler.onnx.operators.windows import conv
 from fusec.compiler.onnx.tensors import element_type
 from fusec.dialects.graph import replaced
@@ -21,15 +22,13 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value
         slices = views.conform(
             parameter, [x.shape[axis]], f"{parameter} does not fit axis {axis} of {x}"
         )
-        return views.reshaped(slices, (x.shape[axis], *[1] * (x.rank - axis - 1)))
+        return trailed(slices, x.rank - axis - 1)
     problem = f"{parameter} does not fit {x} in blocks of {block_size}"
     ensure(parameter.rank == x.rank and block_size > 0, problem)
     blocks = parameter.shape[axis]
     x.builder.require(blocks * block_size - x.shape[axis], problem)
     parameter = views.conform(parameter, replaced(x.shape, axis, blocks), problem)
-    shape = replaced(x.shape, axis, blocks, block_size)
-    copies = views.broadcast_to(views.expand_dims(parameter, axis + 1), shape)
-    return views.leading(views.flatten(copies, axis, axis + 1), x.shape)
+    return views.leading(repeated(parameter, axis, block_size), x.shape)
 
 
 def _centred(x: Value, zero_point: Value | None, dtype: DType = DType.I32) -> Value:

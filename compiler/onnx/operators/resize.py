@@ -22,6 +22,7 @@ from fusec.compiler.onnx.operators.arithmetic import (
     div,
     mul,
     ramp,
+    repeated,
     sub,
     tent,
     trailed,
@@ -169,9 +170,7 @@ def _as_view(x: Value, axis: Stretch, line: _Line) -> Value | None:
     if not (isinstance(slope, int) and isinstance(offset, int) and isinstance(unit, int)):
         return None
     if 0 <= offset < slope and unit % slope == 0 and axis.new == axis.old * (unit // slope):
-        repeated = replaced(x.shape, at, axis.old, unit // slope)
-        copies = views.broadcast_to(views.expand_dims(x, at + 1), repeated)
-        return views.flatten(copies, at, at + 1)
+        return repeated(x, at, unit // slope)
     start, step = offset // unit, slope // unit
     within = start >= 0 and x.builder.proves(axis.old - 1 - start - (axis.new - 1) * step)
     if step and slope % unit == 0 and within:

@@ -11,12 +11,12 @@ from fusec.compiler.builder import views
 from fusec.compiler.builder.core import Value, ensure
 from fusec.compiler.onnx.errors import fixed
 from fusec.compiler.onnx.node import Floats, Sizes
+from fusec.compiler.onnx.symbolic import EXACT_IN_F32
 from fusec.dialects import index
 from fusec.dialects.index import Index
 
 _SIMPLE = 1000
 """The largest denominator of a fraction that a scale is taken to stand for."""
-_EXACT_IN_F32 = 2**22
 _POLICIES = {"not_larger": 1, "not_smaller": -1}
 
 
@@ -48,7 +48,7 @@ def _scaled(x: Value, axis: int, scale: float) -> Stretch:
     # A scale that falls short by more than this can pull a whole product down.
     if isinstance(old, int) or down > _SIMPLE or scale < ratio * (1 - 2**-25):
         return Stretch(axis, old, int(np.float32(fixed(old) * scale)), up, down, scale)
-    x.builder.require(_EXACT_IN_F32 - old * up, f"{old} is too large for arithmetic in floats")
+    x.builder.require(EXACT_IN_F32 - old * up, f"{old} is too large for arithmetic in floats")
     return Stretch(axis, old, old * up // down, up, down, scale)
 
 

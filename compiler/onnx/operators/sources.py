@@ -9,6 +9,7 @@ from fusec.compiler.builder.core import BuildError, Value, ensure
 from fusec.compiler.builder.elementwise import apply, arange, cast
 from fusec.compiler.onnx.context import Known
 from fusec.compiler.onnx.node import Floats, Ints, Item, Node, Sizes, Texts, operator
+from fusec.compiler.onnx.operators.arithmetic import trailed
 from fusec.compiler.onnx.tensors import checked_type
 from fusec.dialects import index
 from fusec.dialects.index import Index, Shape
@@ -108,8 +109,7 @@ def one_hot(indices: Value, depth: Index, values: Value, *, axis: int = -1) -> V
     indices.builder.require(depth, f"the depth {depth} is negative")
     chosen = views.expand_dims(cast(indices, DType.I64), axis)
     chosen = apply("where", apply("lt", chosen, 0), apply("add", chosen, depth), chosen)
-    trailing = chosen.rank - 1 - chosen.axis(axis)
-    classes = views.reshaped(arange(indices.builder, depth), (depth, *[1] * trailing))
+    classes = trailed(arange(indices.builder, depth), chosen.rank - 1 - chosen.axis(axis))
     off, on = views.split(views.reshape(values, 2), 2)
     return apply("where", apply("eq", chosen, classes), on, off)
 
