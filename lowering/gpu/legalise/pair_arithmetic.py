@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from fusec.dialects.scalar import SCALAR_OPS
 from fusec.dtypes import DType
 from fusec.lowering.gpu.legalise.folding import Scalar
 
@@ -185,13 +186,10 @@ _BINARY: dict[str, Callable[[Pair, Pair], Pair | Scalar]] = {
     "maximum": lambda a, b: where(a < b, b, a),
     "minimum": lambda a, b: where(a < b, a, b),
     "eq": Pair.eq,
-    "ne": lambda a, b: ~a.eq(b),
     "lt": lambda a, b: a < b,
     "le": lambda a, b: ~(b < a),
-    "gt": lambda a, b: b < a,
-    "ge": lambda a, b: ~(a < b),
 }
-ROWS: dict[str, Callable[..., Pair | Scalar]] = {
+_ROWS: dict[str, Callable[..., Pair | Scalar]] = {
     **_BINARY,
     **{name: _bitwise(name) for name in ("and", "or", "xor", "not")},
     "neg": Pair.__neg__,
@@ -199,3 +197,13 @@ ROWS: dict[str, Callable[..., Pair | Scalar]] = {
     "sign": _sign,
     "where": where,
 }
+
+
+def apply(name: str, operands: Sequence[Pair | Scalar]) -> Pair | Scalar:
+    if not isinstance(last := operands[-1], Pair):  # A formula's step on its conditions.
+        first, *rest = (each for each in operands if isinstance(each, Scalar))
+        return first.apply(name, *rest)
+    if name in _ROWS:
+        return _ROWS[name](*operands)
+    dtype = DType.I64 if last.is_signed else DType.U64
+    return SCALAR_OPS[name].expand(operands, dtype, apply, lambda number: last.like(int(number)))

@@ -21,7 +21,7 @@ from fusec.dialects.tensor_cores import ShuffleOp
 from fusec.dtypes import DType
 from fusec.lowering.gpu.builder import GpuBuilder
 from fusec.lowering.gpu.legalise.folding import Scalar
-from fusec.lowering.gpu.legalise.pair_arithmetic import ROWS, Pair
+from fusec.lowering.gpu.legalise.pair_arithmetic import Pair, apply
 from fusec.lowering.gpu.legalise.pair_casts import from_pair, to_pair
 from fusec.lowering.gpu.legalise.pruning import prune
 
@@ -136,7 +136,7 @@ class _Pairing(GpuBuilder):
                 words = divmod(int(op.value.data) % 2**64, 2**32)
                 return [self.constant(word, DType.U32) for word in reversed(words)]
             case kernel.ApplyOp():
-                return _words(ROWS[op.op.data](*map(self._get, op.operands)))
+                return _words(apply(op.op.data, [*map(self._get, op.operands)]))
             case kernel.CastOp():
                 return _words(_cast(self._get(op.input), op.result))
             case kernel.ArrayOp():
