@@ -75,6 +75,12 @@ class Value:
         return replace(self, text=text, shape=self.shape if shape is None else shape, **changes)
 
 
+def wrapped(x):
+    """With the bound of its whole type, if it is an integer that may have left that range."""
+    may_wrap = x.dtype.is_unsigned or x.bound > x.dtype.limits[1]
+    return replace(x, bound=256**x.dtype.bytes) if may_wrap else x
+
+
 def changed(shape, axis, *extents):
     return (*shape[:axis], *extents, *shape[axis + 1 :])
 
@@ -116,7 +122,7 @@ class Program:
             shape = tuple(random.choices(self.extents + named, k=self.choose(*scale.ranks)))
         self.dims = [dim for dim in DIMS if dim in shape]
         self.extents += tuple(self.dims) * 2
-        self.values = [self.input(shape, self.choose(*self.types))]
+        self.values = [wrapped(self.input(shape, self.choose(*self.types)))]
 
     def choose(self, *options):
         return self.random.choice(options)
@@ -174,8 +180,7 @@ class Program:
         if y is None or not self._fits(y):
             self.declarations[inputs:], self.weights = [], weights
             return
-        if not y.dtype.is_float and (y.bound > y.dtype.limits[1] or not y.dtype.limits[0]):
-            y = replace(y, bound=256**y.dtype.bytes)  # It may have wrapped.
+        y = wrapped(y)
         if y.dtype.is_float and y.bound > (100 if y.dtype == F16 else 20_000):
             y = y.to(self.choose(f"({y}) % 7", f"clip({y}, -6, 6)"), bound=6)
         elif y.dtype == BF16:
