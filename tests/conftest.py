@@ -23,15 +23,17 @@ def pytest_configure(config):
     os.environ.pop("FUSEC_CACHE_SIZE", None)
     # Tests patch the compiler, which no key can see. Those in tests/caching turn this on.
     os.environ["FUSEC_CACHE_PLANS"] = "0"
+    # NumPy's idle threads spin, on cores that other tests need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """`sampled(every=n)` makes a test's cases slow, but for the first and every n-th after it."""
+    """`sampled(every, start=0)` makes a test's cases slow, but for `cases[start::every]`."""
     seen = Counter()
     for item in items:
         if sampled := item.get_closest_marker("sampled"):
-            if seen[item.function] % sampled.kwargs["every"]:
+            if seen[item.function] % sampled.kwargs["every"] != sampled.kwargs.get("start", 0):
                 item.add_marker("slow")
             seen[item.function] += 1
 

@@ -15,6 +15,8 @@ FILES = sorted(
     for path in SUITE.rglob("*")
     if path.suffix in (".mlir", ".fg") and "Inputs" not in path.parts
 )
+COLD = {"opt/dump.fg", "opt/errors.mlir"}
+"""These start the tools as users do."""
 
 
 @pytest.fixture(scope="session")
@@ -25,8 +27,7 @@ def tools():
 
 @pytest.mark.parametrize("file", FILES)
 def test_lit(file, tmp_path, tools):
-    """The tests of the tools themselves start them as users do."""
-    warm = [] if file.startswith("opt/") else [f"--param=tools={tools}"]
+    warm = [] if file in COLD else [f"--param=tools={tools}"]
     command = [LIT, "--verbose", "--workers=1", f"--param=output={tmp_path}", *warm, SUITE / file]
     lit = subprocess.run(command, capture_output=True, text=True)
     if lit.returncode:

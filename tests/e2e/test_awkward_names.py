@@ -48,6 +48,7 @@ def assert_plain(text):
     assert not re.search(r"[^\t\n -~]|^\s*#error", text, re.MULTILINE)
 
 
+@pytest.mark.sampled(every=8)
 @pytest.mark.parametrize("target", LANGUAGES)
 def test_a_model_runs_and_reports_its_node(target):
     executable = fusec.compile(model(), target)

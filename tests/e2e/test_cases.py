@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.cases import CASES
 
-TARGETS = ["cpu", pytest.param("scalar", marks=pytest.mark.sampled(every=19))]
+TARGETS = ["cpu", pytest.param("scalar", marks=pytest.mark.sampled(every=19, start=17))]
 OTHER_OPTIONS = [("opt_level", 0), ("opt_level", 1), ("threads", 1)]
 
 

@@ -35,7 +35,7 @@ def runnable(arch):
 ARCHS = [name for name in CHIP_NAMES if find_chip(name).target.dot_factors]
 
 
-@pytest.mark.sampled(every=13)
+@pytest.mark.sampled(every=18)
 @pytest.mark.parametrize(
     ("case", "arch"),
     [

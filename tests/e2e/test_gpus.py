@@ -45,7 +45,7 @@ def rotation():
     return [(name, list(VARIANTS)[n % len(VARIANTS)]) for n, name in enumerate(names)]
 
 
-@pytest.mark.sampled(every=41)
+@pytest.mark.sampled(every=41, start=30)
 @pytest.mark.parametrize("name", BY_NAME)
 def test_sm_90(name):
     """Also through the runtime, whose tensors share one arena."""

@@ -43,7 +43,7 @@ def assembly(source, chip):
     return rocm.call(hiprtc.assembly, text, chip)
 
 
-@pytest.mark.sampled(every=43)
+@pytest.mark.sampled(every=43, start=25)
 @pytest.mark.parametrize("name", BY_NAME)
 def test_table(name):
     case, plan = BY_NAME[name], plan_of(name)

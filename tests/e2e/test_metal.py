@@ -20,7 +20,7 @@ def check(case):
     check_plan(case, plan_for(case, "metal", "apple7"), device, device)
 
 
-@pytest.mark.sampled(every=47)
+@pytest.mark.sampled(every=47, start=22)
 @pytest.mark.parametrize("name", WITHOUT_F64)
 def test_table(name):
     check(WITHOUT_F64[name])

@@ -17,7 +17,7 @@ def check(case, target):
     case.check(guarded_runner(plan, at_end=True), guarded_runner(plan, at_end=False))
 
 
-@pytest.mark.sampled(every=19)
+@pytest.mark.sampled(every=19, start=18)
 @pytest.mark.parametrize(
     ("case", "target"),
     [

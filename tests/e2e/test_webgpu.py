@@ -21,7 +21,7 @@ def check(case, arch="portable"):
     check_plan(case, plan)
 
 
-@pytest.mark.sampled(every=59)
+@pytest.mark.sampled(every=59, start=36)
 @pytest.mark.parametrize("name", WITHOUT_F64)
 def test_table(name):
     check(WITHOUT_F64[name])

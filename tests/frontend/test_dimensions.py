@@ -15,6 +15,7 @@ bounds = st.none() | st.integers(-6, 6)
 slices = st.builds(slice, bounds, bounds, st.sampled_from([None, 1, 2, 3, -1, -2]))
 
 
+@pytest.mark.slow
 @seeded(150)
 @given(st.lists(slices, min_size=1, max_size=2))
 def test_slices_clamp_as_in_numpy(chain):

@@ -272,6 +272,7 @@ expressions = st.one_of(
 )
 
 
+@pytest.mark.slow
 @seeded(600)
 @example("len(0)")
 @given(expressions)

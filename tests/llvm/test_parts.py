@@ -147,6 +147,7 @@ def test_only_functions_that_agree_in_every_way_are_merged():
     assert list(merger.declarations(again)) == ["declare hidden void @b.outer() #0\n"]
 
 
+@pytest.mark.slow
 def test_a_fork_waits_for_a_thread_that_generates_code():
     in_new_process("""
         import threading

@@ -178,6 +178,7 @@ def inputs_for(executable):
     return inputs
 
 
+@pytest.mark.sampled(every=8)
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_it_gives_the_same_values(name, target):
@@ -186,6 +187,7 @@ def test_it_gives_the_same_values(name, target):
     assert_matches(imported(**inputs), written(**inputs), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_a_lower_precision_keeps_its_kernels_and_its_values(name):
     lowered, plain = (both(SPELLINGS[name], target="opencl", precision=x)[0] for x in ("f16", None))

@@ -26,6 +26,7 @@ FORMULAS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("type", "dtype"), [("float", np.float32), ("double", np.float64)])
 def test_formulas_are_within_4_ulp(type, dtype):
     """`longdouble` is the judge. Where exp is subnormal, its few digits limit what follows."""

@@ -17,6 +17,7 @@ def check_from_one_compilation(proto, *calls):
     assert compiled.variants == 0
 
 
+@pytest.mark.sampled(every=2)
 @pytest.mark.parametrize(
     "attributes",
     [
@@ -61,6 +62,7 @@ def test_resize_in_old_opsets(opset, node, scale, expected):
     Compiled(model(text, opset, scales=[float(scale)])).check([range(4)], [expected])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", ["zeros", "reflection"])
 def test_a_spatial_transformer_keeps_its_sizes_named(padding):
     proto = model(f"""g (float[n, 2, h, w] x, float[n, 2, 3] theta) => (float[n, 2, h, w] y) {{

@@ -123,6 +123,7 @@ def test_any_characters_in_names(target, tmp_path):
     assert {op.node for each in executable.kernels for op in each.operations} == set(ODD_NAMES)
 
 
+@pytest.mark.slow
 def test_odd_names_survive_the_ir_as_text(tmp_path):
     onnx.save(oddly_named(), tmp_path / "model.onnx")
     command = ["compile", str(tmp_path / "model.onnx"), "--dump", str(tmp_path)]

@@ -50,6 +50,7 @@ def test_a_grid_is_folded_with_little_to_spare(groups):
     assert 0 <= columns * rows - groups < rows
 
 
+@pytest.mark.slow
 @on_each
 def test_more_tasks_than_a_row_of_the_grid_has(target):
     """Its tensors are also all but the largest that WebGPU binds."""

@@ -205,6 +205,7 @@ def test_a_failure_sets_the_status_and_goes_on(values, status, program):
     assert data.tolist() == [7 * (each != 0) for each in values]
 
 
+@pytest.mark.slow
 def test_any_name_will_do(program):
     arrays = [np.arange(4, dtype=np.float32) + position for position in range(len(HOSTILE))]
     dims = {name: position for position, name in enumerate(HOSTILE)}

@@ -39,6 +39,7 @@ def test_xla_compiles_once_for_each_of_the_latest_sizes(monkeypatch):
             assert spy.call_count == total
 
 
+@pytest.mark.slow
 def test_a_forked_child_exits_cleanly(exe, tmp_path):
     exe.save(tmp_path / "g.fgx")
     script = """if True:

@@ -18,7 +18,7 @@ def cases(selection):
     return pytest.mark.parametrize("case", selection, ids=lambda case: case.name)
 
 
-@pytest.mark.sampled(every=37)
+@pytest.mark.sampled(every=37, start=28)
 @cases(CASES)
 def test_table(case):
     case.check(case.compile(target="stablehlo").run)

@@ -21,6 +21,7 @@ def project(tmp_path, monkeypatch):
     write_lookup(tmp_path)
 
 
+@pytest.mark.slow
 def test_only_running_needs_jax():
     script = """
 import sys

@@ -64,6 +64,7 @@ def test_the_unfused_fallback_can_win(clock, moves, target):
     assert len(tuned.kernels) > len(SOFTMAX.compile(target=target).kernels)
 
 
+@pytest.mark.slow
 def test_kernels_are_measured_in_their_layouts(clock, moves, capsys):
     """Channels last, padded rows, and a dimension that stands alone in no input of a kernel."""
     moves(None)
@@ -150,6 +151,7 @@ def test_another_model_finds_the_same_kernel_in_the_cache(clock, moves):
     assert "prefer" in pipeline.emit(fusec.parse(other), Options(tune=Tuning(0)), "fused")
 
 
+@pytest.mark.slow
 def test_only_a_finished_search_is_repeatable(moves):
     moves(("lanes", 1), ("lanes", 2))
 
