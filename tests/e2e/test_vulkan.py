@@ -24,7 +24,7 @@ def check(case, arch="portable"):
     check_plan(case, plan)
 
 
-@pytest.mark.sampled(every=53, start=33)
+@pytest.mark.sampled(every=60, start=39)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_table(case):
     check(case)

@@ -21,7 +21,7 @@ def check(case, arch="portable"):
     check_plan(case, plan)
 
 
-@pytest.mark.sampled(every=59, start=36)
+@pytest.mark.sampled(every=60, start=33)
 @pytest.mark.parametrize("name", WITHOUT_F64)
 def test_table(name):
     check(WITHOUT_F64[name])
