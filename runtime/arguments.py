@@ -105,12 +105,10 @@ def as_array(value: object, role: str) -> Array:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(cast(Array, value))
     if not hasattr(value, "__dlpack__"):
-        advice = (
-            f"; {_FOR_DICTS}" if isinstance(value, Mapping) and role.startswith("input") else ""
-        )
-        raise FusecError(
-            f"{role} must be a NumPy array or a DLPack tensor, not {type(value).__name__}{advice}"
-        )
+        found = type(value).__name__
+        if isinstance(value, Mapping) and role.startswith("input"):
+            found += f"; {_FOR_DICTS}"
+        raise FusecError(f"{role} must be a NumPy array or a DLPack tensor, not {found}")
     try:
         return from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:

@@ -4,6 +4,7 @@ The driver's code is the same for every model, the `.ll` files here and the runt
 `driver.py` adds the plan as data.
 """
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from fusec.exporting.header import header_text
 from fusec.exporting.weights import MAGIC, WeightsFile
 from fusec.runtime.files import replacing
 from fusec.runtime.plan import Launch, NativeCode, Plan
+
+_LINUX = re.compile(r"\w+(-\w+)?-linux(-(gnu|musl|android\d*))?")
+"""The whole triple, as LLVM aborts on some that merely name Linux."""
 
 
 class Files(NamedTuple):
@@ -88,6 +92,6 @@ def _spare_other_files(paths: Files, name: str) -> None:
 
 def native_code(plan: Plan) -> NativeCode:
     assert isinstance(plan.code, NativeCode)
-    if "linux" not in plan.code.triple:
+    if not _LINUX.fullmatch(plan.code.triple):
         raise FusecError(f"cannot export code for {plan.code.triple}: libraries are for Linux")
     return plan.code
