@@ -2,15 +2,19 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.parser import Parser
+from xdsl.passes import PassPipeline
+from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from fusec import request
+from fusec import dumping, request
 from fusec.compiler.weights import open_weights
 from fusec.dialects.graph import WeightOp
 from fusec.dialects.passes import Compilation
@@ -36,8 +40,10 @@ class _Parser(Parser):
 
 
 class FusecOpt(xDSLOptMain):
-    def __init__(self) -> None:
-        super().__init__("Run fusec's passes on IR text.")
+    def __init__(self, args: Sequence[str] | None = None) -> None:
+        super().__init__("Run fusec's passes on IR text.", args)
+        self._dump: dumping.Header | None = None
+        """Of the text that was parsed last."""
         # xDSL's --target names the format of the output. Ours say what the passes compile for.
         self._platform: str | None = None
         if self.args.target in PLATFORMS:
@@ -55,7 +61,9 @@ class FusecOpt(xDSLOptMain):
         self.available_frontends["mlir"] = self._parse
 
     def _parse(self, file: IO[bytes]) -> ModuleOp:
-        parser = _Parser(self.ctx, file.read().decode("utf-8-sig"), self.get_input_name())
+        text = file.read().decode("utf-8-sig")
+        self._dump = dumping.Header.of(text)
+        parser = _Parser(self.ctx, text, self.get_input_name())
         return parser.parse_module(not self.args.no_implicit_module)
 
     def register_all_passes(self) -> None:
@@ -65,34 +73,74 @@ class FusecOpt(xDSLOptMain):
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
         add = arg_parser.add_argument
+        add("--resume", action="store_true", help="run the passes that remain after a dump")
         add("--weights", type=Path, metavar="FILE", help="a .safetensors or .npz file")
-        add("--arch", metavar="NAME", help="the CPU or GPU to compile for (default: this CPU)")
+        add(
+            "--arch",
+            metavar="NAME",
+            help="the CPU or GPU to compile for (default: a dump's, or this CPU)",
+        )
         add("--threads", type=int, metavar="N", help="the threads to divide the work for")
         add("--algorithm", choices=ALGORITHMS, help="the first that a GPU's products try")
         add("--precision", choices=PRECISIONS, help="the type that f32 may be lowered to")
         add("--stats", action="store_true", help="print what each pass did to standard error")
 
     def _target(self) -> Target:
-        arch = self.args.arch
-        if arch not in (None, *(known := (*CHIP_NAMES, *GPU_NAMES))):
-            raise FusecError(f"unknown architecture '{arch}'; choose from {', '.join(known)}")
+        args = self.args
+        if self._dump and not (self._platform or args.arch):
+            threads = request.thread_count(args.threads)
+            given = {"threads": threads, "precision": args.precision, "algorithm": args.algorithm}
+            return replace(self._dump.target, **{name: x for name, x in given.items() if x})
+        if args.arch not in (None, *(known := (*CHIP_NAMES, *GPU_NAMES))):
+            raise FusecError(f"unknown architecture '{args.arch}'; choose from {', '.join(known)}")
         options = request.options(
-            target=self._platform or ("opencl" if arch in GPUS else "cpu"),
-            arch=arch,
-            threads=self.args.threads,
-            precision=self.args.precision,
-            algorithm=self.args.algorithm,
+            target=self._platform or ("opencl" if args.arch in GPUS else "cpu"),
+            arch=args.arch,
+            threads=args.threads,
+            precision=args.precision,
+            algorithm=args.algorithm,
         )
-        other, names = ("cpu", CHIP_NAMES) if options.is_gpu else ("gpu", GPUS)
-        for each in self.pipeline.passes:
-            if type(each).__module__.startswith(f"fusec.lowering.{other}."):
-                raise FusecError(f"{each.name} needs --arch with one of {', '.join(names)}")
         return options.gpu if options.is_gpu else options.chip.target
 
+    def _weights(self, module: ModuleOp) -> dict[str, Array]:
+        """Passes leave alone a weight whose values they lack."""
+        weights: dict[str, Array] = {}
+        if self._dump and self._dump.weights:
+            index = Path(self.args.input_file or ".").parent / self._dump.weights
+            if index.exists():
+                weights = dumping.read_weights(index)
+            else:
+                _note(f"going on without the dump's weights, as there is no {index}")
+        if self.args.weights:
+            file = open_weights(self.args.weights)
+            keys = (op.key.data for op in module.walk() if isinstance(op, WeightOp))
+            weights |= {key: file.load(key) for key in keys if key in file.names}
+        for op in module.walk():
+            if isinstance(op, WeightOp) and not _fits(weights.get(op.key.data), op):
+                source = self.args.weights or "the dump's weights"
+                raise FusecError(f"'{op.key.data}' in {source} is not {op.tensor}")
+        return weights
+
+    def _remaining(self) -> PassPipeline:
+        if self.args.passes:
+            raise FusecError("--resume and -p both say which passes to run; give one of them")
+        if self._dump is None:
+            raise FusecError("--resume needs a file that --dump wrote, with its first comments")
+        specs = list(parse_pipeline(self._dump.passes))
+        if absent := dict.fromkeys(x.name for x in specs if x.name not in self.available_passes):
+            _note(f"leaving out the passes that only the compiler can run: {', '.join(absent)}")
+        kept = ",".join(str(each) for each in specs if each.name not in absent)
+        return PassPipeline.parse_spec(self.available_passes, kept, self.pipeline.callback)
+
     def apply_passes(self, prog: ModuleOp) -> None:
-        weights = _load_weights(prog, self.args.weights) if self.args.weights else {}
-        compilation = Compilation(self._target(), weights)
-        self.pipeline.apply(compilation, prog)
+        pipeline = self._remaining() if self.args.resume else self.pipeline
+        target = self._target()
+        other, names = ("cpu", CHIP_NAMES) if target.is_gpu else ("gpu", GPUS)
+        for each in pipeline.passes:
+            if type(each).__module__.startswith(f"fusec.lowering.{other}."):
+                raise FusecError(f"{each.name} needs --arch with one of {', '.join(names)}")
+        compilation = Compilation(target, self._weights(prog))
+        pipeline.apply(compilation, prog)
         for each in compilation.statistics if self.args.stats else ():
             print(
                 f"{each.name}: {each.nodes_fused} fused, {each.nodes_modified} modified, "
@@ -101,16 +149,12 @@ class FusecOpt(xDSLOptMain):
             )
 
 
-def _load_weights(module: ModuleOp, path: Path) -> dict[str, Array]:
-    """The data that the file has for the module's weights."""
-    file = open_weights(path)
-    weights: dict[str, Array] = {}
-    for op in module.walk():
-        if isinstance(op, WeightOp) and (key := op.key.data) in file.names:
-            array = weights[key] = file.load(key)
-            if (array.dtype, array.shape) != (op.tensor.dtype.numpy, op.tensor.shape):
-                raise FusecError(f"'{key}' in {path} is not {op.tensor}")
-    return weights
+def _fits(array: Array | None, op: WeightOp) -> bool:
+    return array is None or (array.dtype, array.shape) == (op.tensor.dtype.numpy, op.tensor.shape)
+
+
+def _note(message: str) -> None:
+    print(f"note: {message}", file=sys.stderr)
 
 
 def main() -> None:
