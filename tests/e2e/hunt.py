@@ -14,11 +14,13 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import product
 from random import Random
+from unittest.mock import patch
 
 from fusec import pipeline
 from fusec.compiler import fg
 from fusec.dialects.graph import model_of
 from fusec.dialects.schedule import ScheduleAttr
+from fusec.lowering.cpu.winograd import choose as winograd
 from fusec.runtime.executable import Executable
 from fusec.runtime.sizes import sizes_for
 from tests.e2e import cpus, gpus
@@ -32,7 +34,8 @@ CHIPS = {
     "opencl": [None, "sm_90", "sm_90", "portable", "tiny"],
 }
 """Whose schedules a graph gets. None is the device's own."""
-SCHEDULES = re.compile(r"\w+(?=\()|\b(?:band|bypass_from|chunk|elastic|slides|streams|turned)\b")
+SCHEDULES = re.compile(r"\w{4,}(?=\()|\b(?:band|bypass_from|chunk|elastic|slides|streams|turned)\b")
+"""Algorithms, and their notable options. A shorter name before a bracket is `min` or `max`."""
 
 
 class Trial:
@@ -42,6 +45,7 @@ class Trial:
         self.target, self.case = target, program.case(steps=random.randint(2, 8))
         self.level, self.threads = random.choice([0, 1, 2, 2, 2, 2]), random.choice([1, 2, 3, 4])
         self.chip = random.choice(CHIPS[target])
+        self.favours_winograd = random.random() < 0.7
         self.module, self.schedules = None, ""
         self.features = program.features | {f"-O{self.level}", f"chip: {self.chip or 'this one'}"}
 
@@ -67,7 +71,11 @@ class Trial:
 
     def check(self):
         """Runs it as a user would, and with each tensor fenced off."""
-        plan = self.plan()
+        # Few of these convolutions are large enough to get Winograd's method on merit.
+        with patch.object(
+            winograd, "LEAST_GAIN", 0.01 if self.favours_winograd else winograd.LEAST_GAIN
+        ):
+            plan = self.plan()
         self.features |= {f"schedule: {name}" for name in SCHEDULES.findall(self.schedules)}
         if self.target == "cpu":
             executable = Executable(plan, self.threads, None)
