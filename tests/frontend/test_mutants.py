@@ -121,7 +121,11 @@ def outcome_of(text, weights, rng):
         expected = reference.evaluate(module, data, inputs)
     except fusec.FusecError:
         return f"refused by {stage}"
-    wrong = differing(executable.run(inputs), expected, module)
+    try:
+        wrong = differing(executable.run(inputs), expected, module)
+    except fusec.FusecError as error:
+        assert "does not fit in 64 bits" in str(error)  # The reference's sizes have no limit.
+        return "refused by the call"
     if not wrong:
         return "agrees with the reference"
     # Such as sin(1e38 * x * y), for which no two ways of rounding agree.
