@@ -1,5 +1,6 @@
 """The one assembly format of our simple operations, and source origins."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, Self, cast
@@ -23,6 +24,8 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from fusec.dialects.attributes import Plain, TensorType
+
+_NUMBER = re.compile("#[0-9]{1,9}")
 
 
 def check(condition: object, message: str) -> None:
@@ -143,8 +146,23 @@ def _origin(named: NameLoc) -> Origin:
     return Origin(named.desc.data, "", 0, 0)
 
 
+def _is_number(named: NameLoc) -> bool:
+    return isinstance(named.location, NoneAttr) and bool(_NUMBER.fullmatch(named.desc.data))
+
+
 def origins(location: LocationAttr) -> list[Origin]:
-    return [_origin(named) for named in _named_locations(location)]
+    return [_origin(named) for named in _named_locations(location) if not _is_number(named)]
+
+
+def numbered(location: LocationAttr, number: int) -> LocationAttr:
+    """A line in a loop or a function is the origin of many operations. Numbers tell them apart."""
+    mark = NameLoc(StringAttr(f"#{number}"), NoneAttr())
+    return FusedLoc(ArrayAttr([*_named_locations(location), mark]), NoneAttr())
+
+
+def numbers_in(location: LocationAttr) -> list[int]:
+    """The positions, in the finished graph, of the operations that are done here."""
+    return [int(named.desc.data[1:]) for named in _named_locations(location) if _is_number(named)]
 
 
 def operation_names(location: LocationAttr) -> list[str]:

@@ -11,6 +11,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.passes import ModulePass
 
 from fusec.dialects.graph import FusedOp, RequireOp, WeightOp, model_of
+from fusec.dialects.journal import Journal
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.errors import FusecError
@@ -36,6 +37,7 @@ class Compilation(Context):
         self.weights = {} if weights is None else weights
         """The data of each `graph.weight`. Arrays may be views, and are never written to."""
         self.statistics: list[Statistics] = []
+        self.journal = Journal()
         self.is_repeatable = True
         """False once a user's code, or a budget that ran out, has had a say."""
 

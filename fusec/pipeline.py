@@ -1,6 +1,6 @@
 """The way from a model to a plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from io import StringIO
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
@@ -41,9 +41,23 @@ if TYPE_CHECKING:
 
 Level = Literal["graph", "fused", "kernel"]
 Levels = dict[Level, list[Pass]]
-Observer = Callable[[Statistics, ModuleOp], None]
 _Steps = list[tuple[int, Pass]]
 """Passes, each with the lowest optimisation level that runs it."""
+
+
+class Stage(NamedTuple):
+    """A compilation before its first pass, or after one."""
+
+    module: ModuleOp
+    compilation: Compilation
+    remaining: Sequence[Pass]
+
+    @property
+    def last(self) -> Statistics | None:
+        return next(reversed(self.compilation.statistics), None)
+
+
+Observer = Callable[[Stage], None]
 
 
 class Compiled(NamedTuple):
@@ -158,7 +172,7 @@ def compile_model(source: "Source", options: Options, observe: Observer | None =
         plan = stablehlo.make_plan(module, compilation.weights, options)
     else:
         module, compilation = lower(source, options, "kernel", observe)
-        plan = make_plan(module, compilation.weights, options.backend())
+        plan = make_plan(module, compilation.weights, options.backend(), compilation.journal)
     return Compiled(plan, compilation.is_repeatable)
 
 
@@ -204,14 +218,20 @@ def lower(
         module, weights = build(source, options)
         compilation = Compilation(options.capabilities, weights)
         machine = _machine_to_tune(source, module, options) if options.tune else None
-        for level, steps in _passes_for(options, machine).items():
-            for step in (each for each in steps if each.is_for(compilation.target)):
-                step.apply(compilation, module)
-                if observe:
-                    observe(compilation.statistics[-1], module)
-            verify(module)
+        steps, ends = list[Pass](), set[int]()
+        for level, listed in _passes_for(options, machine).items():
+            steps += (each for each in listed if each.is_for(compilation.target))
+            ends.add(len(steps))
             if level == goal:
                 break
+        for done, step in enumerate(steps):
+            if observe:
+                observe(Stage(module, compilation, steps[done:]))
+            step.apply(compilation, module)
+            if done + 1 in ends:
+                verify(module)
+        if observe:
+            observe(Stage(module, compilation, ()))
     return module, compilation
 
 

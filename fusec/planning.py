@@ -3,101 +3,39 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.base import origins
-from fusec.dialects.graph import RequireOp, WeightOp, inputs_of, model_of, outputs_of
-from fusec.dialects.index import Dim, Index, estimate, round_up, total
+from fusec.dialects.graph import WeightOp, inputs_of, model_of, outputs_of
+from fusec.dialects.index import round_up
+from fusec.dialects.journal import Journal
 from fusec.dialects.kernel import AllocOp, LaunchOp, PythonOp
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
-from fusec.records import describe_launches
+from fusec.explaining.records import describe_launches
+from fusec.explaining.workloads import workloads_of
+from fusec.formulas import Formulas as Formulas
+from fusec.formulas import dims_of as dims_of
 from fusec.runtime import registry
 from fusec.runtime.operation import Unfused
 from fusec.runtime.plan import (
-    Argument,
     Buffer,
     Dispatch,
-    Formula,
     GpuCode,
     Launch,
     NativeCode,
     Plan,
     PythonStep,
-    Requirement,
     Size,
-    Workload,
-    Workloads,
 )
 
 ALIGNMENT = 64
-_OPERATORS: dict[str, Literal["div", "mod", "min", "max"]] = {
-    "floordiv": "div",
-    "mod": "mod",
-    "minimum": "min",
-    "maximum": "max",
-}
-
-
-def dims_of(model: FuncOp) -> tuple[str, ...]:
-    extents = (extent for argument in model.args for extent in tensor_of(argument).shape)
-    return tuple(dict.fromkeys(extent.name for extent in extents if isinstance(extent, Dim)))
-
-
-class Formulas:
-    """Index expressions as one straight-line program."""
-
-    def __init__(self, dims: tuple[str, ...]) -> None:
-        self.dims = dims
-        self.steps: dict[Formula, Size] = {}
-        self._known: dict[Index, Size] = {}
-
-    def step(self, formula: Formula) -> Size:
-        return self.steps.setdefault(formula, len(self.steps))
-
-    def of(self, expression: Index) -> Size:
-        if expression not in self._known:
-            self._known[expression] = self._spelled_out(expression)
-        return self._known[expression]
-
-    def _spelled_out(self, expression: Index) -> Size:
-        if isinstance(expression, int):
-            return self.step(("const", expression, 0))
-        if isinstance(expression, Dim):
-            return self.step(("dim", self.dims.index(expression.name), 0))
-        if isinstance(expression, index.Binary):
-            left, right = map(self.of, expression.operands)
-            return self.step((_OPERATORS[expression.op], left, right))
-        products = (
-            reduce(lambda a, b: self.step(("mul", a, b)), map(self.of, (scale, *atoms)))
-            for atoms, scale in index.terms(expression)
-        )
-        return reduce(lambda a, b: self.step(("add", a, b)), products)
-
-    def largest(self, sizes: list[Size]) -> Size:
-        """In one order and without repeats, so that equal layers share their formulas."""
-        distinct = sorted(set(sizes)) or [self.of(0)]
-        return reduce(lambda a, b: self.step(("max", a, b)), distinct)
-
-    def argument(self, name: str, value: SSAValue) -> Argument:
-        tensor = tensor_of(value)
-        shape = tuple(n if isinstance(n, int) else str(n) for n in tensor.memory_shape)
-        return Argument(name, tensor.dtype, shape, tuple(map(self.of, tensor.memory_shape)))
-
-    def requirements(self, ops: Sequence[Operation]) -> tuple[Requirement, ...]:
-        return tuple(
-            Requirement(self.of(op.nonnegative.data), op.message.data)
-            for op in ops
-            if isinstance(op, RequireOp)
-        )
 
 
 class Step(NamedTuple):
@@ -128,7 +66,9 @@ class Backend(ABC):
     def build(self, module: ModuleOp, steps: Sequence[Step], formulas: Formulas) -> Built: ...
 
 
-def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) -> Plan:
+def make_plan(
+    module: ModuleOp, weights: Mapping[str, Array], backend: Backend, journal: Journal | None = None
+) -> Plan:
     model = model_of(module)
     inputs, outputs, ops = inputs_of(model), outputs_of(model), list(model.body.ops)
     formulas = Formulas(dims_of(model))
@@ -156,6 +96,8 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
         )
         for (op, _), launch in zip(steps, built.launches, strict=True)
     }
+    journal = journal or Journal()
+    workloads = workloads_of(model, backend.target, journal)
     sequence = tuple(
         _python_step(op, launches, buffers, formulas, backend.platform)
         if isinstance(op, PythonOp)
@@ -175,28 +117,9 @@ def make_plan(module: ModuleOp, weights: Mapping[str, Array], backend: Backend) 
         code=built.code,
         launches=sequence,
         failures=built.failures,
-        kernels=describe_launches(module, built.kernel_text, backend.platform, backend.target),
-        workloads=_workloads(ops, formulas.dims),
+        kernels=describe_launches(module, built.kernel_text, backend.platform, workloads, journal),
+        workloads=workloads,
         formulas=tuple(formulas.steps),
-    )
-
-
-def _workloads(ops: Sequence[Operation], dims: tuple[str, ...]) -> Workloads:
-    formulas = Formulas(dims)
-    steps = tuple(_workload(op, formulas) for op in ops if isinstance(op, LaunchOp | PythonOp))
-    return Workloads(tuple(formulas.steps), steps)
-
-
-def _workload(op: LaunchOp | PythonOp, formulas: Formulas) -> Workload:
-    """A user's operation is taken to read and write the whole of each tensor."""
-    flops, traffic = (op.flops, op.traffic) if isinstance(op, LaunchOp) else (None, None)
-    whole = (tensor_of(value).bytes for value in (*op.read, *op.written))
-    largest = max(map(tensor_of, op.written), key=lambda tensor: estimate(tensor.bytes))
-    return Workload(
-        flops=formulas.of(flops.data) if flops else None,
-        bytes=formulas.of(traffic.data if traffic else total(whole)),
-        dtype=largest.dtype,
-        shape=tuple(map(formulas.of, largest.shape)),
     )
 
 

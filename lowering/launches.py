@@ -11,15 +11,15 @@ from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.analysis import kernels_of, work
-from fusec.dialects.attributes import Size, Tensor, Text, tensor_of
+from fusec.dialects.attributes import Size, Tensor, tensor_of
 from fusec.dialects.base import merge_locations
 from fusec.dialects.graph import model_of
 from fusec.dialects.index import Index, total
 from fusec.dialects.kernel import AllocOp, BufferType, LaunchOp
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
+from fusec.dialects.workload import count_flops, count_instructions, count_traffic
 from fusec.lowering.patterns import pattern_of
-from fusec.lowering.workload import count_flops, count_traffic
 
 
 class Lowered(NamedTuple):
@@ -39,6 +39,8 @@ class _Shared(NamedTuple):
     work: Index
     flops: Index
     traffic: Index
+    instructions: Index
+    schedule: str
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,10 @@ class Lowering(Pass):
                 symbol = f"{self.stem(kernel) or pattern.replace(' ', '_')}_{len(lowered)}"
                 code = self.lower(kernel, symbol + "_" * (symbol == model.sym_name.data))
                 Rewriter.insert_op(code.function, InsertPoint.before(model))
-                counts = count_flops(kernel), count_traffic(kernel)
-                shared = lowered[key] = _Shared(code, pattern, load, *counts)
+                counts = count_flops(kernel), count_traffic(kernel), count_instructions(kernel)
+                shared = lowered[key] = _Shared(
+                    code, pattern, load, *counts, _schedule_text(kernel)
+                )
             _launch(kernel, shared)
             statistics.nodes_modified += 1
 
@@ -76,6 +80,12 @@ def entry_for(tensors: Sequence[SSAValue]) -> Block:
     for argument, value in zip(entry.args, tensors, strict=True):
         argument.name_hint = value.name_hint
     return entry
+
+
+def _schedule_text(kernel: KernelOp) -> str:
+    plans = (op.plan.text() for op in (kernel, *kernel.stages) if op.plan)
+    tile = f"tile {kernel.tile.text()}: " if kernel.tile and kernel.tile.data else ""
+    return tile + " + ".join(plans)
 
 
 def _launch(kernel: KernelOp, shared: _Shared) -> None:
@@ -95,10 +105,11 @@ def _launch(kernel: KernelOp, shared: _Shared) -> None:
         work=shared.work,
         flops=shared.flops,
         traffic=shared.traffic,
+        instructions=shared.instructions,
+        schedule=shared.schedule,
         saved=total([*kept, *(stage.saved.data for stage in stages)]),
     )
     launch.reach = None if lowered.reach is None else Size(lowered.reach)
-    launch.schedule = kernel.plan and Text(kernel.plan.text())
     launch.declined = kernel.declined
     launch.location = merge_locations(stage.location for stage in stages)
     Rewriter.replace_op(kernel, [*allocations, launch], outputs[: len(kernel.results)])

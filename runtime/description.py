@@ -17,6 +17,7 @@ from fusec.runtime.gpu.platforms import PLATFORMS
 from fusec.runtime.operation import FusedOperation, Unfused
 from fusec.runtime.plan import (
     Argument,
+    Boundary,
     Code,
     Dispatch,
     FusedKernel,
@@ -29,6 +30,7 @@ from fusec.runtime.plan import (
     PoolCode,
     PythonStep,
     Requirement,
+    Roofline,
     SourceOperation,
     StableHloCode,
     Step,
@@ -46,6 +48,14 @@ Store: TypeAlias = Callable[[bytes | Array], Extent]
 Fetch: TypeAlias = Callable[[Extent, tuple[int, ...], Type], Array]
 
 _NATIVE_CODE, _STABLEHLO_CODE = "native", "stablehlo"
+_ROOFLINE_KEYS = (
+    "cores",
+    "instructions_per_second",
+    "bytes_per_second",
+    "cached_bytes_per_second",
+    "cache_bytes",
+    "launch_seconds",
+)
 
 
 def describe(plan: Plan, store: Store) -> Record:
@@ -231,18 +241,48 @@ def _restore_step(record: Record, plan: Record, fused: int = 1) -> Step:
 
 def _describe_workloads(workloads: Workloads) -> Record:
     steps = [
-        {"flops": each.flops, "bytes": each.bytes, "dtype": str(each.dtype), "shape": each.shape}
+        {
+            "flops": each.flops,
+            "bytes": each.bytes,
+            "dtype": str(each.dtype),
+            "shape": each.shape,
+            "effort": each.effort,
+            "operations": each.operations,
+            "saved": each.saved,
+        }
         for each in workloads.steps
     ]
-    return {"formulas": workloads.formulas, "steps": steps}
+    roofline = workloads.roofline
+    return {
+        "formulas": workloads.formulas,
+        "steps": steps,
+        "unfused": [(number, *effort) for number, effort in workloads.unfused],
+        "typical": workloads.typical,
+        "roofline": roofline and {key: getattr(roofline, key) for key in _ROOFLINE_KEYS},
+    }
 
 
 def _restore_workloads(record: Record) -> Workloads:
     steps = tuple(
-        Workload(each["flops"], each["bytes"], DType(each["dtype"]), tuple(each["shape"]))
+        Workload(
+            each["flops"],
+            each["bytes"],
+            DType(each["dtype"]),
+            tuple(each["shape"]),
+            tuple(each["effort"]) if each.get("effort") else None,
+            tuple(each.get("operations", ())),
+            each.get("saved"),
+        )
         for each in record["steps"]
     )
-    return Workloads(tuple((kind, a, b) for kind, a, b in record["formulas"]), steps)
+    roofline = record.get("roofline")
+    return Workloads(
+        tuple((kind, a, b) for kind, a, b in record["formulas"]),
+        steps,
+        tuple((number, (a, b, c)) for number, a, b, c in record.get("unfused", ())),
+        tuple(record.get("typical", ())),
+        Roofline(*(roofline[key] for key in _ROOFLINE_KEYS)) if roofline else None,
+    )
 
 
 def _describe_kernel(kernel: FusedKernel, code: Extent) -> Record:
@@ -262,6 +302,12 @@ def _describe_kernel(kernel: FusedKernel, code: Extent) -> Record:
         "code": code,
         "schedule": kernel.schedule,
         "declined": kernel.declined,
+        "estimated_seconds": kernel.estimated_seconds,
+        "bound": kernel.bound,
+        "boundaries": [
+            {"kernel": each.kernel, "tensors": each.tensors, "reason": each.reason}
+            for each in kernel.boundaries
+        ],
     }
 
 
@@ -282,4 +328,10 @@ def _restore_kernel(record: Record, code: str) -> FusedKernel:
         code=code,
         schedule=record.get("schedule"),
         declined=tuple(record.get("declined", ())),
+        estimated_seconds=record.get("estimated_seconds"),
+        bound=record.get("bound"),
+        boundaries=tuple(
+            Boundary(each["kernel"], tuple(each["tensors"]), each["reason"])
+            for each in record.get("boundaries", ())
+        ),
     )

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from fusec.dtypes import Array, DType
 from fusec.runtime.operation import Context, Fallback, FusedOperation, Unfused
 
-Size: TypeAlias = int
+Size: TypeAlias = Annotated[int, "size"]
 """The position of a formula in `Plan.formulas`."""
 
 Formula: TypeAlias = tuple[
@@ -250,6 +250,17 @@ class SourceOperation:
 
 
 @dataclass(frozen=True)
+class Boundary:
+    """Where a kernel meets an earlier one."""
+
+    kernel: int
+    tensors: tuple[str, ...]
+    """Those that pass between them, or else those that both read."""
+    reason: str
+    """Why the two are not fused."""
+
+
+@dataclass(frozen=True)
 class FusedKernel:
     """What one launch does, for people to read."""
 
@@ -264,9 +275,17 @@ class FusedKernel:
     platform: str
     code: str = field(repr=False)
     schedule: str | None = None
-    """On a GPU, its algorithm and tiles. Those of a merged launch are joined by ` + `."""
+    """Its algorithms and tiles. Those of several stages or merged kernels are joined by ` + `."""
     declined: tuple[str, ...] = ()
     """Why each algorithm or tile that was tried before that one could not run it."""
+    estimated_seconds: float | None = None
+    bound: str | None = None
+    """What decides that estimate: `arithmetic`, `memory` or `launch`."""
+    boundaries: tuple[Boundary, ...] = ()
+
+
+Effort: TypeAlias = tuple[Size, Size, Size]
+"""A launch's instructions, each on one lane of f32, its bytes, and the tasks that share them."""
 
 
 @dataclass(frozen=True)
@@ -278,14 +297,36 @@ class Workload:
     bytes: Size
     dtype: DType
     shape: tuple[Size, ...]
+    effort: Effort | None = None
+    operations: tuple[int, ...] = ()
+    """The graph's operations that it does, by their positions."""
+    saved: Size | None = None
+
+
+@dataclass(frozen=True)
+class Roofline:
+    """A model of the target. Rates and sizes are those of one core."""
+
+    cores: int
+    instructions_per_second: float
+    bytes_per_second: float
+    cached_bytes_per_second: float
+    cache_bytes: int
+    launch_seconds: float
 
 
 @dataclass(frozen=True)
 class Workloads:
-    """For profiles. Their sizes have formulas of their own, which no call evaluates."""
+    """For estimates and profiles. Their sizes have their own formulas, which no call evaluates."""
 
     formulas: tuple[Formula, ...]
     steps: tuple[Workload, ...]
+    unfused: tuple[tuple[int, Effort], ...] = ()
+    """The launches of `-O0`, each with the position of its operation in the graph."""
+    typical: tuple[int, ...] = ()
+    """The size of each named dimension that the cost models assumed."""
+    roofline: Roofline | None = None
+    """Older files have none, and no efforts."""
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,10 @@ def calls_by_pass(source, options):
     """An observer runs after each pass, so the calls since the last are that pass's."""
     counts, profile = Counter(), cProfile.Profile()
 
-    def observe(statistics, _):
-        counts[statistics.name] += sum(entry.callcount for entry in profile.getstats())
+    def observe(stage):
+        counts[stage.last.name if stage.last else "front end"] += sum(
+            entry.callcount for entry in profile.getstats()
+        )
         profile.clear()
 
     with profile:

@@ -11,13 +11,15 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects import graph, scalar, term
+from fusec.dialects.analysis import computes_of
 from fusec.dialects.attributes import Tensor, tensor_of
-from fusec.dialects.base import origins
+from fusec.dialects.base import numbered, numbers_in, origins
 from fusec.dialects.graph import TensorOp, replaced
 from fusec.dialects.index import Axis, Index, Shape, ceil_div, flatten, unflatten
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.term import Read, Term, widen
+from fusec.dialects.workload import unfused_loads
 from fusec.dtypes import DType
 
 
@@ -27,6 +29,9 @@ class GraphToNest(Pass):
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         block = graph.model_of(module).body.block
+        for number, op in enumerate(block.ops):
+            if not isinstance(op, graph.WeightOp):
+                op.location = numbered(op.location, number)
         for op in list(block.ops):
             if isinstance(op, TensorOp) and not isinstance(op, graph.WeightOp):
                 value = _define(op)
@@ -47,6 +52,11 @@ class GraphToNest(Pass):
             if op.results and not any(result.uses for result in op.results):
                 block.erase_op(op)
                 statistics.nodes_removed += 1
+        nests = computes_of(module)
+        numbers = (max(numbers_in(op.location)) for op in nests)
+        compilation.journal.unfused += zip(
+            numbers, unfused_loads(nests, compilation.target), strict=True
+        )
 
 
 def indices_over(shape: Sequence[Index], prefix: str) -> Shape:

@@ -44,6 +44,8 @@ SIDE_BY_SIDE = 32
 LONG_ROW = 4096
 FEW_COLUMNS = 256
 """Threads that divided so few neighbours would all go through the same pages."""
+_NO_ROWS = "they share no axis along which each needs only its own part of the other"
+_KEEPS_LITTLE = "one side would give up parallel axes to keep a much smaller tensor in cache"
 
 Pairs = list[tuple[int, int]]
 """Positions of shared axes in two groups that stand for the same rows."""
@@ -143,26 +145,31 @@ def _one_to_one(pairs: Pairs) -> Pairs:
     return kept
 
 
-def pays(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
-    """Whether the bytes that stay in cache are worth the freedom that the loops lose."""
-    if len(joined.rows) > MOST_STAGES or any(isinstance(op.nest.body, Sweep) for op in joined.rows):
-        return False
+def why_apart(joined: Group, parts: tuple[Group, Group], target: Target) -> str | None:
+    """None if the bytes that stay in cache are worth the freedom that the loops lose."""
+    for op in joined.rows:
+        if isinstance(op.nest.body, Sweep):
+            return f"{op.nest.body.kind} needs a kernel to itself"
     if target.is_gpu:
-        return _pays_on_gpu(joined, parts, target)
+        return _why_apart_on_gpu(joined, parts, target)
     small = isinstance(joined.work, int) and joined.work <= SMALL_WORK
     if small and joined.weight_bytes <= target.l2_bytes // 4:
-        return True
+        return None
     rows = typical(volume(joined.shared))
-    few = rows < min(ENOUGH_ROWS, target.threads)
-    if rows == 1 or (few and typical(joined.work) > rows * SMALL_WORK):
-        return False
-    if _keeps_little(joined, parts) or _leaves_few_columns(joined, parts):
-        return False
+    if rows == 1:
+        return _NO_ROWS
+    if rows < min(ENOUGH_ROWS, target.threads) and typical(joined.work) > rows * SMALL_WORK:
+        return f"they share only {rows} rows, too few for {target.threads} threads"
+    if _keeps_little(joined, parts):
+        return _KEEPS_LITTLE
+    if _leaves_few_columns(joined, parts):
+        return "the parts of a long reduction would no longer be shared among threads"
     contractions = {op: found for op in joined.rows if (found := Contraction.match(op.nest))}
-    return all(
-        _keeps_reuse(each, set(joined.rows[op]), len(contractions) == 1, target)
+    reasons = (
+        _why_no_reuse(each, set(joined.rows[op]), len(contractions) == 1, target)
         for op, each in contractions.items()
     )
+    return next(filter(None, reasons), None)
 
 
 def _keeps_little(joined: Group, parts: tuple[Group, Group]) -> bool:
@@ -187,29 +194,33 @@ def _leaves_few_columns(joined: Group, parts: tuple[Group, Group]) -> bool:
     )
 
 
-def _pays_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> bool:
+def _why_apart_on_gpu(joined: Group, parts: tuple[Group, Group], target: Target) -> str | None:
     """A launch is dear, but a row gets only one core, and a product among rows has no tiles."""
     if not joined.fits_gpu(target):
-        return False
+        return "together they have more tensors than one kernel can take"
     rows, load = volume(joined.shared), joined.work
     wide = [op for op, shared in joined.rows.items() if len(shared) < len(op.nest.axes)]
     reductions = [op for op in joined.rows if op.nest.reduction]
     if not wide and len(reductions) <= 1:
-        return True
+        return None
     untiled = [op for op in reductions if op in wide or Product.match(op.nest)]
     small = isinstance(load, int) and load <= LAUNCH_WORK // 4 * min(typical(rows), SMALL_ROWS)
     if small and all(typical(volume(op.nest.reduced)) <= SHORT_SUM for op in untiled):
-        return True
-    if untiled or _keeps_little(joined, parts):
-        return False
+        return None
+    if untiled:
+        return "a product or a window would lose its tiles" if joined.shared else _NO_ROWS
+    if _keeps_little(joined, parts):
+        return _KEEPS_LITTLE
     # Named rows may well be few, and a named length long.
     extent = LONG_ROW if isinstance(rows, int) else ENOUGH_ROWS
     tasks = max(1, typical(rows, extent) // (SIDE_BY_SIDE if _lies_across_rows(joined) else 1))
     if isinstance(rows, int) and not isinstance(load, int) and tasks == 1:
-        return False
+        return "one work-group would get all of the work, whose size is not known"
     room, whole = 2 * target.threads, typical(load, extent)
     # Apart, the stages would read their input again, and a split one takes two launches.
-    return whole / min(tasks, room) <= 2 * whole / room + 3 * LAUNCH_WORK
+    if whole / min(tasks, room) > 2 * whole / room + 3 * LAUNCH_WORK:
+        return f"their rows would keep only {tasks} of {target.threads} cores busy"
+    return None
 
 
 def _lies_across_rows(group: Group) -> bool:
@@ -219,14 +230,18 @@ def _lies_across_rows(group: Group) -> bool:
     return bool(op and read and any(stride(offset(read), axis) == 1 for axis in group.rows[op]))
 
 
-def _keeps_reuse(contraction: Contraction, shared: set[Axis], alone: bool, target: Target) -> bool:
+def _why_no_reuse(
+    contraction: Contraction, shared: set[Axis], alone: bool, target: Target
+) -> str | None:
     if not shared.issuperset(contraction.down):
-        return False
+        return "a product could no longer be cut along its rows"
     if alone and contraction.across in shared:
-        return True
+        return None
     # Each task takes all columns for a few rows, and so goes through the whole column operand.
     if is_constant(contraction.column):
         size = sum(typical(read.tensor.bytes) for read in term.reads(contraction.column))
-        return size <= target.l2_bytes // 4
-    sides = volume(contraction.depth), contraction.across.extent
-    return min(map(typical, sides)) <= SHORT_SIDE
+        if size > target.l2_bytes // 4:
+            return f"a product would stream {size >> 10} KiB of weights for every few rows"
+    elif min(map(typical, (volume(contraction.depth), contraction.across.extent))) > SHORT_SIDE:
+        return "a product would pack a large operand again for every few rows"
+    return None

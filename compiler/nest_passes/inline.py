@@ -17,6 +17,7 @@ from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, cost, is_window, typical, volume
 from fusec.dialects.attributes import Size, tensor_of
 from fusec.dialects.base import merge_locations
+from fusec.dialects.graph import FusedOp
 from fusec.dialects.index import Axis, axes_of, divisions, stride, total
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -87,7 +88,8 @@ class Inline(Pass):
         ops = computes_of(module)
         inliner = _Inliner(ops, pinned_of(module), compilation.target)
         for op in reversed(ops):
-            inliner.decide(op)
+            if reason := inliner.decide(op):
+                compilation.journal.note_stored(op, reason)
         inliner.rewrite(ops, statistics)
 
 
@@ -166,48 +168,61 @@ class _Inliner:
             upstream = sum(self.costs[source] - 1 for source in inlinable)
             self.costs[op.result] = min(cost(op.nest.body) + upstream, LARGEST_TERM)
 
-    def decide(self, op: ComputeOp) -> None:
+    def decide(self, op: ComputeOp) -> str | None:
+        """Returns why it is not inlined."""
         uses = self.uses.pop(op.result, {})
-        inlined = self._pays(op, uses) and self._fits(op, uses)
-        for read, context in uses if inlined else ():
+        reason = self._why_it_does_not_pay(op, uses) or self._why_it_does_not_fit(op, uses)
+        for read, context in () if reason else uses:
             context.root.size += len(op.nest.nodes) - 1 or 1
             context.root.has_loop |= op.nest.reduction is not None
             context.root.inlined[op] = None
             if self.budget:
                 self.budget.inline(op, context.root.op)
             self._record(self._instance(op, read, len(uses) > 1), context, op)
-        if op.result in self.outputs or (uses and not inlined):
+        if op.result in self.outputs or (uses and reason):
             has_loop = op.nest.reduction is not None or isinstance(op.nest.body, Sweep)
             root = self.roots[op] = _Root(op, len(op.nest.nodes), has_loop)
             if self.budget:
                 self.budget.store(op)
             self._record(op.nest.body, _Context(root, op.nest.axes), op)
+        return reason
 
-    def _pays(self, op: ComputeOp, uses: _Uses) -> bool:
+    def _why_it_does_not_pay(self, op: ComputeOp, uses: _Uses) -> str | None:
         in_windows = any(context.in_windows for _, context in uses)
         if in_windows and not self.target.is_gpu and not _is_affine(op):
-            # The overlap would be lost from sight, and each element packed once for every tap.
-            return False
+            return "it would hide that a convolution's windows overlap, and be packed for every tap"
         if _is_view(op) or self._is_pattern(op):
-            return True
-        if op.result in self.outputs or isinstance(op.nest.body, Sweep):
-            return False
+            return None
+        if op.result in self.outputs:
+            is_users = any(isinstance(use.operation, FusedOp) for use in op.result.uses)
+            return "a user's operation reads it" if is_users else "it is an output"
+        if isinstance(op.nest.body, Sweep):
+            return f"{op.nest.body.kind} makes a whole line at a time"
         size = typical(op.tensor.size)
         repeats = sum(context.evaluations(read, self.target) for read, context in uses) / size - 1
+        repeated = f"would be computed {round(repeats + 1, 1):g} times over"
         if op.nest.reduction:
-            return len(uses) == 1 and repeats <= 0 and _can_hold_reduction(*next(iter(uses)))
+            if len(uses) != 1:
+                return "it is a reduction, and is read in several places"
+            if repeats > 0:
+                return f"its reduction {repeated}"
+            return _why_no_epilogue(*next(iter(uses)))
         if _only_widens(op) or _only_centres(op):
-            return True
+            return None
         if self.target.matrix_algorithms and repeats > 0 and _rounds_large_input(op):
-            # Tensor cores are fed fastest by copies, which cannot convert.
-            return not any(context.contracted for _, context in uses)
+            is_factor = any(context.contracted for _, context in uses)
+            return "tensor cores are fed by copies, which cannot round it" if is_factor else None
         if op.result in self.epilogues:
             # A norm's squares would be stored beside the tensor that they are made from.
             beside = [(tensor_of(x), x.has_one_use()) for x in op.operands] == [(op.tensor, False)]
+            if repeats > 0:
+                return f"it finishes a reduction, and {repeated}"
             waits = (context.contracted if beside else context.looped for _, context in uses)
-            return repeats <= 0 and not any(waits)
+            return "it finishes one reduction, and is read by another" if any(waits) else None
         round_trip = GPU_ROUND_TRIP_COST if self.target.is_gpu else ROUND_TRIP_COST
-        return repeats * self.costs[op.result] <= round_trip * op.tensor.dtype.bytes
+        if repeats * self.costs[op.result] > round_trip * op.tensor.dtype.bytes:
+            return f"it {repeated}, which costs more than storing it"
+        return None
 
     def _is_pattern(self, op: ComputeOp) -> bool:
         """A mask or a bias made from indices and vectors is quicker to work out than to load."""
@@ -215,15 +230,17 @@ class _Inliner:
         spread_out = self.ingredients.get(op.result, size) * PATTERN_GROWTH <= size
         return spread_out and self.costs[op.result] <= LOAD_COST
 
-    def _fits(self, op: ComputeOp, uses: _Uses) -> bool:
+    def _why_it_does_not_fit(self, op: ComputeOp, uses: _Uses) -> str | None:
         growth: dict[_Root, int] = defaultdict(int)
         for read, context in uses:
             growth[context.root] += len(op.nest.nodes)
             if sum(len(divisions(index)) for index in read.indices) > MOST_DIVISIONS:
-                return False
+                return f"it is read at an index with more than {MOST_DIVISIONS} divisions"
         if self.budget and not all(self.budget.allows(op, root.op) for root in growth):
-            return False
-        return all(root.size + extra <= LARGEST_TERM for root, extra in growth.items())
+            return "its reader would need more buffers than the device binds"
+        if any(root.size + extra > LARGEST_TERM for root, extra in growth.items()):
+            return f"its reader would grow past {LARGEST_TERM} operations"
+        return None
 
     def _instance(self, op: ComputeOp, read: Read, repeated: bool) -> Term:
         """The producer's term at the indices of `read`."""
@@ -286,10 +303,13 @@ class _Inliner:
                 statistics.nodes_removed += 1
 
 
-def _can_hold_reduction(read: Read, context: _Context) -> bool:
-    """Whether the consumer can become the reduction's epilogue."""
-    return (
-        not (context.root.has_loop or context.conditional)
-        and read.axes.issuperset(context.loops)
-        and affine_after_splits(read.indices, context.loops)
-    )
+def _why_no_epilogue(read: Read, context: _Context) -> str | None:
+    """Why the consumer of a reduction cannot become its epilogue."""
+    if context.root.has_loop:
+        return "it is a reduction, and its reader has one already"
+    if context.conditional:
+        return "it is a reduction, and is read under padding, a concat or a lookup"
+    loops = context.loops
+    if not (read.axes.issuperset(loops) and affine_after_splits(read.indices, loops)):
+        return "it is a reduction, and its reader's loops do not walk it once, in plain steps"
+    return None

@@ -13,11 +13,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from fusec.compiler.nest_passes.groups import MOST_STAGES, Group, Pairs, pays
+from fusec.compiler.nest_passes.groups import MOST_STAGES, Group, Pairs, why_apart
 from fusec.compiler.nest_passes.softmax import attention_from
 from fusec.dialects.analysis import by_stride, consumers_of, is_weight, typical
 from fusec.dialects.attributes import Tensor, TensorType, tensor_of
 from fusec.dialects.index import Axis
+from fusec.dialects.journal import Journal
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest, is_shared
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
@@ -28,6 +29,8 @@ MOST_SOURCES = 128
 """How many of a nest's operands may bring it into a kernel. Only a `concat` has more."""
 LONGEST_SEARCH = 1024
 """In edges. Groups with this much on both sides are far apart, and stay so."""
+_ATTENTION = "an attention has a kernel to itself"
+_TOO_MANY = f"a kernel has at most {MOST_STAGES} stages"
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,13 @@ class FormKernels(Pass):
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         for ops, end in stretches_of(module):
             computes = [op for op in ops if isinstance(op, ComputeOp)]
-            self._form(computes, end, compilation.target, statistics)
+            self._form(computes, end, compilation, statistics)
 
     def _form(
-        self, ops: list[ComputeOp], end: Operation, target: Target, statistics: Statistics
+        self, ops: list[ComputeOp], end: Operation, compilation: Compilation, statistics: Statistics
     ) -> None:
         position = {op: number for number, op in enumerate(ops)}
-        grouping = _Grouping(target, position)
+        grouping = _Grouping(compilation.target, position, compilation.journal)
         for op in ops:
             if op not in grouping.group_of:
                 grouping.add(op, self.fuse)
@@ -59,8 +62,8 @@ class FormKernels(Pass):
 
 
 class _Grouping:
-    def __init__(self, target: Target, ops: Collection[ComputeOp]) -> None:
-        self.target, self.ops = target, ops
+    def __init__(self, target: Target, ops: Collection[ComputeOp], journal: Journal) -> None:
+        self.target, self.ops, self.journal = target, ops, journal
         self.group_of: dict[Operation, Group] = {}
         self.attentions: set[Group] = set()
         self.last_reader: dict[SSAValue, ComputeOp] = {}
@@ -73,31 +76,47 @@ class _Grouping:
             # Its stages pay only all together, so they cannot join one at a time.
             self._enter(attention)
             self.attentions.add(attention)
+            for stage in attention.rows:
+                self._keep_apart(stage, stage.operands, _ATTENTION)
             return
         self._enter(Group.of(op))
-        sources = {read.value for read in op.nest.reads if not is_weight(read)} if fuse else ()
+        if not fuse:
+            self._keep_apart(op, op.operands, "fusion is off")
+            return
+        sources = {read.value for read in op.nest.reads if not is_weight(read)}
         by_size = sorted(
             (value for value in op.operands if value in sources),
             key=lambda value: -typical(tensor_of(value).bytes),
-        )[:MOST_SOURCES]
-        for value in by_size:
-            group = self.group_of[op]
+        )
+        self._keep_apart(op, by_size[MOST_SOURCES:], _TOO_MANY)
+        for value in by_size[:MOST_SOURCES]:
             if isinstance(value.owner, ComputeOp):
-                producer = self.group_of[value.owner]
-                if producer is not group and _have_room(group, producer):
-                    self._try_joining(group, producer, group.rows_read_from(producer))
-        for value in by_size:
-            group = self.group_of[op]
-            sibling = self.group_of[self.last_reader.get(value, op)]
-            if (
-                sibling is not group
-                and _have_room(group, sibling)
-                and not (group.has_contraction or sibling.has_contraction)
-                and sibling not in self._sources(group)
-                and group not in self._sources(sibling)
-            ):
-                self._try_joining(group, sibling, group.rows_beside(sibling, value))
+                self._join_producer(op, value.owner)
+        for value in by_size[:MOST_SOURCES]:
+            self._join_sibling(op, self.last_reader.get(value, op), value)
             self.last_reader[value] = op
+
+    def _join_producer(self, op: ComputeOp, producer: ComputeOp) -> None:
+        group, other = self.group_of[op], self.group_of[producer]
+        if other is not group:
+            reason = _why_no_room(group, other)
+            if reason := reason or self._join(group, other, group.rows_read_from(other)):
+                self.journal.note_apart(producer, op, reason)
+
+    def _join_sibling(self, op: ComputeOp, sibling: ComputeOp, source: SSAValue) -> None:
+        group, other = self.group_of[op], self.group_of[sibling]
+        if other is group or other in self._sources(group) or group in self._sources(other):
+            return
+        reason = _why_no_room(group, other)
+        if not reason and (group.has_contraction or other.has_contraction):
+            reason = "a product shares a kernel only with what it reads or feeds"
+        if reason := reason or self._join(group, other, group.rows_beside(other, source)):
+            self.journal.note_apart(sibling, op, reason)
+
+    def _keep_apart(self, op: ComputeOp, sources: Iterable[SSAValue], reason: str) -> None:
+        for value in sources:
+            if isinstance(value.owner, ComputeOp):
+                self.journal.note_apart(value.owner, op, reason)
 
     def _enter(self, group: Group) -> None:
         for op in group.rows:
@@ -105,14 +124,17 @@ class _Grouping:
             for value in op.operands:
                 self.readers[value].append(op)
 
-    def _try_joining(self, group: Group, other: Group, pairs: Pairs) -> None:
+    def _join(self, group: Group, other: Group, pairs: Pairs) -> str | None:
+        """Returns why they stay apart, if they do."""
+        if not self.attentions.isdisjoint((group, other)):
+            return _ATTENTION
         joined = group.joined(other, pairs)
-        if (
-            self.attentions.isdisjoint((group, other))
-            and pays(joined, (group, other), self.target)
-            and not (self._may_detour(other, group) or self._may_detour(group, other))
-        ):
-            self.group_of.update(dict.fromkeys(joined.rows, joined))
+        if reason := why_apart(joined, (group, other), self.target):
+            return reason
+        if self._may_detour(other, group) or self._may_detour(group, other):
+            return "a third kernel may have to run between them"
+        self.group_of.update(dict.fromkeys(joined.rows, joined))
+        return None
 
     def producers(self, group: Group) -> list[Group]:
         return [each for each in dict.fromkeys(self._sources(group)) if each is not group]
@@ -138,8 +160,8 @@ class _Grouping:
         )
 
 
-def _have_room(first: Group, second: Group) -> bool:
-    return len(first.rows) + len(second.rows) <= MOST_STAGES
+def _why_no_room(first: Group, second: Group) -> str | None:
+    return _TOO_MANY if len(first.rows) + len(second.rows) > MOST_STAGES else None
 
 
 def _search(start: Group, goal: Group, edges: Callable[[Group], Iterable[Group]]) -> Iterator[bool]:

@@ -54,9 +54,11 @@ class LaunchOp(PlainOp):
     flops = opt_prop_def(Size)
     traffic = opt_prop_def(Size)
     """Bytes read and written. With `flops`, it is what a profile divides by the time."""
+    instructions = opt_prop_def(Size)
+    """`work`, less what its algorithm saves."""
     schedule = opt_prop_def(Text)
     declined = opt_prop_def(Texts)
-    """On a GPU, those of the `nest.kernel`, for `fusec explain`."""
+    """Those of the `nest.kernel`, for `fusec explain`."""
 
     @property
     def read(self) -> Sequence[SSAValue]:

@@ -27,7 +27,7 @@ def main() -> None:
 )
 @model_options
 def compile_command(output: Path | None, emit: Level | None, **options: Any) -> None:
-    """Compile MODEL, an .fg file, to an .fgx file."""
+    """Compile MODEL, an .fg or .onnx file, to an .fgx file."""
     from fusec.cli import compiling
 
     if emit:
@@ -62,8 +62,9 @@ def bench_command(inputs: tuple[str, ...], seed: int, runs: int | None, **option
 
 
 @main.command("explain")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-@click.option("--profile", is_flag=True, help="Run the model, and time each kernel.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+@click.option("--html", type=PATH, metavar="FILE", help="Write one page that shows every level.")
+@click.option("--profile", is_flag=True, help="Time each kernel, and its operations at -O0.")
 @click.option(
     "--group", is_flag=True, help="Sum a profile's launches by function, the slowest first."
 )
@@ -72,6 +73,7 @@ def bench_command(inputs: tuple[str, ...], seed: int, runs: int | None, **option
 @model_options
 def explain_command(
     as_json: bool,
+    html: Path | None,
     profile: bool,
     group: bool,
     inputs: tuple[str, ...],
@@ -79,17 +81,16 @@ def explain_command(
     runs: int | None,
     **options: Any,
 ) -> None:
-    """List the kernels of MODEL, an .fg, .onnx or .fgx file."""
+    """Show what the compiler makes of MODEL, an .fg, .onnx or .fgx file, and why."""
     from fusec.cli import explaining
 
-    if profile:
-        explaining.profile_kernels(Job(**options), inputs, seed, runs, group, as_json)
-        return
     has_seed = click.get_current_context().get_parameter_source("seed") != ParameterSource.DEFAULT
     for_profiles = {"--group": group, "--input": inputs, "--seed": has_seed, "--runs": runs}
-    if given := [option for option, is_given in for_profiles.items() if is_given]:
+    given = [option for option, is_given in for_profiles.items() if is_given]
+    if given and not profile:
         raise click.UsageError(f"{given[0]} applies only with --profile")
-    explaining.list_kernels(Job(**options), as_json)
+    profiling = explaining.Profiling(inputs, seed, runs, group) if profile else None
+    explaining.explain(Job(**options), profiling, as_json, html)
 
 
 @main.command("export")

@@ -13,6 +13,16 @@ def note(text: str) -> None:
     click.echo(f"note: {text}", err=True)
 
 
+def printable(text: str) -> str:
+    """A name from a model cannot move the cursor, or start a line of its own."""
+    return "".join(x if x.isprintable() else x.encode("unicode_escape").decode() for x in text)
+
+
+def width(*, err: bool = False) -> int:
+    console = Console(stderr=err)
+    return console.width if console.is_terminal else _UNWRAPPED
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
@@ -37,10 +47,8 @@ def table(
     )
     grid = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        grid.add_row(*map(str, row))
-    console = Console(stderr=err, markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _UNWRAPPED
+        grid.add_row(*(printable(str(cell)) for cell in row))
+    console = Console(stderr=err, markup=False, emoji=False, highlight=False, width=width(err=err))
     with console.capture() as capture:
         console.print(grid)
     click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), err=err)

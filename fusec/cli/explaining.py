@@ -1,78 +1,103 @@
-"""`fusec explain`: a model's kernels, and with `--profile` where its time goes."""
+"""`fusec explain`: what the compiler made of a model, and with `--profile` where its time goes."""
 
 import json
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from fusec.cli import compiling, running, tensors
+from fusec.cli import compiling, listing, profiles, running, tensors
 from fusec.cli.options import Job
-from fusec.runtime.arguments import unknown_name
-from fusec.runtime.plan import FusedKernel, Plan
+from fusec.cli.progress import Progress
+from fusec.errors import FusecError
+from fusec.explaining.sized import Sized
+from fusec.profiling.figures import Profile
+from fusec.profiling.measuring import check_target, profile
+from fusec.runtime.files import replacing
+from fusec.runtime.gpu.device import Device
+from fusec.runtime.plan import Plan
+
+if TYPE_CHECKING:
+    from fusec.report.recording import Recording
 
 
-def list_kernels(job: Job, as_json: bool) -> None:
-    compiler = _compiler(job, as_json, needs_device=False)
-    plan = compiler.plan() if compiler else running.load_plan(job)
-    if job.is_compiled and (unknown := [name for name in job.dims if name not in plan.dims]):
-        raise unknown_name("run-time dimension", unknown[0], plan.dims)
-    if as_json:
-        _print_json(_described(plan, compiler))
+@dataclass(frozen=True)
+class Profiling:
+    input_files: Sequence[str]
+    seed: int
+    runs: int | None
+    group: bool
+
+
+def explain(job: Job, profiling: Profiling | None, as_json: bool, page: Path | None) -> None:
+    if profiling:
+        check_target(job.target or "cpu")
+    recording = _recording(job) if page else None
+    compiler = None
+    if not job.is_compiled:
+        compiler = compiling.Compiler(
+            replace(job, stats=job.stats and bool(profiling) and not as_json),  # the rest have them
+            page,
+            needs_device=bool(profiling),
+            needs_passes=as_json or bool(page) or not profiling,
+            observe=recording and recording.observe,
+        )
+    if profiling:
+        plan, measured = _profiled(job, compiler, profiling)
     else:
-        compiling.show_plan(plan)
-        _show_schedules(plan.kernels)
+        plan, measured = compiler.plan() if compiler else running.load_plan(job), None
+    dims = job.dims if job.is_compiled else {}
+    passes = compiler.passes if compiler else []
 
+    if page and compiler and recording:
+        from fusec.report import contents, document
 
-def _show_schedules(kernels: Sequence[FusedKernel]) -> None:
-    """Each once, however many layers have it."""
-    alike: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
-    for kernel in kernels:
-        if kernel.schedule:
-            alike[kernel.schedule, kernel.declined].append(kernel.id)
-    if alike:
-        click.echo()
-    for (schedule, declined), ids in alike.items():
-        click.echo(f"kernel{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}: {schedule}")
-        for reason in declined:
-            click.echo(f"  declined: {reason}")
-
-
-def profile_kernels(
-    job: Job, input_files: Sequence[str], seed: int, runs: int | None, group: bool, as_json: bool
-) -> None:
-    from fusec.cli import profiles
-    from fusec.profiling.measuring import check_target, profile
-
-    check_target(job.target or "cpu")
-    given = tensors.read_inputs(input_files)
-    compiler = _compiler(job, as_json, needs_device=True)
-    plan, inputs, _ = running.plan_and_inputs(job, compiler, given, seed)
-    with running.noting_made_up(len(inputs) > len(given)):
-        measured = profile(plan, inputs, threads=job.threads, runs=runs)
+        with Progress(page.name) as progress:
+            progress.activity = "writing"
+            described = contents.describe(
+                plan, recording, compiler.source, compiler.options, measured
+            )
+            with replacing(page) as file:
+                file.write(document.page(described).encode())
     if as_json:
-        _print_json(profiles.added_to(_described(plan, compiler), measured))
+        described: dict[str, Any] = {
+            "kernels": [asdict(kernel) for kernel in Sized(plan, dims).kernels],
+            "passes": [asdict(each) for each in passes],
+        }
+        described = profiles.added_to(described, measured) if measured else described
+        click.echo(json.dumps(described, indent=2))
+    elif page:
+        click.echo(f"wrote {page}")
+    elif profiling and measured:
+        profiles.show(measured, profiling.group)
     else:
-        profiles.show(measured, group)
+        listing.show_details(plan, dims, passes)
 
 
-def _compiler(job: Job, as_json: bool, *, needs_device: bool) -> compiling.Compiler | None:
+def _recording(job: Job) -> "Recording":
     if job.is_compiled:
-        return None
-    job = replace(job, stats=job.stats and not as_json)  # JSON has them, and stands alone
-    return compiling.Compiler(job, None, needs_device=needs_device, needs_passes=as_json)
+        raise FusecError(f"--html needs the graph and its passes, which {job.model} lacks")
+
+    from fusec.report.recording import Recording
+
+    return Recording()
 
 
-def _described(plan: Plan, compiler: compiling.Compiler | None) -> dict[str, Any]:
-    fields = ("name", "nodes_fused", "nodes_modified", "nodes_removed", "seconds")
-    passes = compiler.passes if compiler else ()
-    return {
-        "kernels": [asdict(kernel) for kernel in plan.kernels],
-        "passes": [{field: getattr(each, field) for field in fields} for each in passes],
-    }
-
-
-def _print_json(document: dict[str, Any]) -> None:
-    click.echo(json.dumps(document, indent=2))
+def _profiled(
+    job: Job, compiler: compiling.Compiler | None, profiling: Profiling
+) -> tuple[Plan, Profile]:
+    given = tensors.read_inputs(profiling.input_files)
+    plan, inputs, device = running.plan_and_inputs(job, compiler, given, profiling.seed)
+    unfused = compiler and compiler.unfused_plan()
+    with running.noting_made_up(len(inputs) > len(given)), Progress(job.model.name) as progress:
+        progress.activity = "timing"
+        return plan, profile(
+            plan,
+            inputs,
+            unfused=unfused,
+            device=device if isinstance(device, Device) else None,
+            threads=job.threads,
+            runs=profiling.runs,
+        )

@@ -59,7 +59,7 @@ class Job:
     def check_output(self, output: Path | None, named_files: Iterable[Path] = ()) -> None:
         for source in filter(None, (self.model, self.weights, *named_files)):
             if output and output.exists() and source.exists() and output.samefile(source):
-                raise FusecError(f"-o {output} would overwrite a file that this command reads")
+                raise FusecError(f"{output} would overwrite a file that this command reads")
 
 
 def _parse_dims(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, int]:

@@ -33,13 +33,42 @@ def show(profile: Profile, group: bool) -> None:
     last = ("total", *(len(profile.launches) for _ in counted), *_figure_cells(total, total))
     console.table(headings, (*rows, last), numbers=_NUMBERS)
 
+    click.echo()
+    _show_estimates(profile, group)
+
     call, summed = map(console.duration, (profile.call_seconds, total.seconds))
     click.echo(f"\nan ordinary call takes {call}, and its kernels sum to {summed}")
-    calls, threads = console.count(profile.runs, "call"), console.count(profile.threads, "thread")
+    if unfused := profile.unfused_call_seconds:
+        gain = _times(unfused / profile.call_seconds)
+        click.echo(f"at -O0 a call takes {console.duration(unfused)}, which is {gain} as long")
+    calls = console.count(profile.runs, "call")
+    where = profile.device or console.count(profile.threads, "thread")
     sizes = "".join(f", {name}={size}" for name, size in profile.dims.items())
-    click.echo(f"medians of {calls} on {threads}{sizes}")
-    flops, traffic = map(_billions, profile.peaks)
-    click.echo(f"measured peaks: {flops} GFLOP/s of f32 FMA, {traffic} GB/s of memory")
+    click.echo(console.printable(f"medians of {calls} on {where}{sizes}"))
+    if profile.peaks:
+        flops, traffic = map(_billions, profile.peaks)
+        kind = "modelled" if profile.device else "measured"
+        click.echo(f"{kind} peaks: {flops} GFLOP/s of f32 FMA, {traffic} GB/s of memory")
+
+
+def _show_estimates(profile: Profile, group: bool) -> None:
+    def cells(row: Row) -> tuple[str, ...]:
+        times = row.estimated_seconds, row.figures.seconds, row.unfused_seconds
+        return (
+            *(_UNKNOWN if each is None else console.duration(each) for each in times),
+            *map(_times, (row.estimated_speedup, row.speedup)),
+        )
+
+    rows = profile.by_function() if group else profile.launches
+    headings = ("id", "estimated time", "measured", "at -O0", "estimated speed-up", "measured gain")
+    listed = ((row.kernels[0].id, *cells(row), row.kernels[0].name) for row in rows)
+    console.table(
+        (*headings, "kernel"), (*listed, ("total", *cells(profile.whole))), numbers=headings
+    )
+
+
+def _times(ratio: float | None) -> str:
+    return _UNKNOWN if ratio is None else f"{ratio:.2f}x"
 
 
 def _figure_cells(figures: Figures, total: Figures) -> tuple[str, ...]:
@@ -71,7 +100,7 @@ def added_to(document: dict[str, Any], profile: Profile) -> dict[str, Any]:
 
     def described(row: Row) -> dict[str, Any]:
         what = {"function": row.function, "output": row.output, "tasks": row.tasks}
-        return what | _described(row.figures, total)
+        return what | _described(row, total)
 
     kernels = zip(document["kernels"], profile.launches, strict=True)
     return document | {
@@ -80,9 +109,11 @@ def added_to(document: dict[str, Any], profile: Profile) -> dict[str, Any]:
             "dims": dict(profile.dims),
             "threads": profile.threads,
             "runs": profile.runs,
-            "peaks": profile.peaks._asdict(),
+            "peaks": profile.peaks and profile.peaks._asdict(),
+            "device": profile.device,
             "call_seconds": profile.call_seconds,
-            "total": _described(total, total),
+            "unfused_call_seconds": profile.unfused_call_seconds,
+            "total": _described(profile.whole, total),
             "functions": [
                 {"kernels": [kernel.id for kernel in row.kernels]} | described(row)
                 for row in profile.by_function()
@@ -91,7 +122,8 @@ def added_to(document: dict[str, Any], profile: Profile) -> dict[str, Any]:
     }
 
 
-def _described(figures: Figures, total: Figures) -> dict[str, Any]:
+def _described(row: Row, total: Figures) -> dict[str, Any]:
+    figures = row.figures
     return {
         "seconds": figures.seconds,
         "share": _share(figures, total),
@@ -101,4 +133,8 @@ def _described(figures: Figures, total: Figures) -> dict[str, Any]:
         "bytes_per_second": figures.bytes_per_second,
         "share_of_peak": figures.share_of_peak,
         "bound": figures.roof and figures.roof.bound,
+        "estimated_seconds": row.estimated_seconds,
+        "estimated_speedup": row.estimated_speedup,
+        "unfused_seconds": row.unfused_seconds,
+        "speedup": row.speedup,
     }

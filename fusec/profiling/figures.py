@@ -1,12 +1,14 @@
 """A profile as plain data, and the rates that follow from it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar, cast
 
 from fusec.profiling.peaks import Peaks
 from fusec.runtime.plan import FusedKernel
+
+N = TypeVar("N", int, float)
 
 
 class Roof(NamedTuple):
@@ -26,8 +28,8 @@ class Figures:
     roof: Roof | None
 
     @staticmethod
-    def of(seconds: float, flops: int | None, size: int | None, peaks: Peaks) -> "Figures":
-        if flops is None or size is None:
+    def of(seconds: float, flops: int | None, size: int | None, peaks: Peaks | None) -> "Figures":
+        if flops is None or size is None or peaks is None:
             return Figures(seconds, flops, size, None)
         arithmetic = Roof(flops / peaks.flops_per_second, "fma")
         return Figures(
@@ -66,13 +68,10 @@ class Figures:
         return None if amount is None or not self.seconds else amount / self.seconds
 
 
-def _known_sum(counts: Iterable[int | None]) -> int | None:
-    result = 0
-    for count in counts:
-        if count is None:
-            return None
-        result += count
-    return result
+def _known_sum(counts: Iterable[N | None]) -> N | None:
+    listed = list(counts)
+    known = [count for count in listed if count is not None]
+    return cast(N, sum(known)) if len(known) == len(listed) else None
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,38 @@ class Row:
     tasks: int | None
     """Of one launch."""
     figures: Figures
+    estimated_seconds: float | None = None
+    estimated_unfused_seconds: float | None = None
+    unfused_seconds: float | None = None
+    """What its operations took at `-O0`."""
+
+    @property
+    def estimated_speedup(self) -> float | None:
+        return _ratio(self.estimated_unfused_seconds, self.estimated_seconds)
+
+    @property
+    def speedup(self) -> float | None:
+        return _ratio(self.unfused_seconds, self.figures.seconds)
+
+    @staticmethod
+    def merged(
+        rows: "Sequence[Row]", function: str, output: str | None, tasks: int | None
+    ) -> "Row":
+        """A copy that the compiler has added counts for nothing at `-O0`."""
+        return Row(
+            tuple(kernel for row in rows for kernel in row.kernels),
+            function,
+            output,
+            tasks,
+            Figures.total([row.figures for row in rows]),
+            _known_sum(row.estimated_seconds for row in rows),
+            sum(row.estimated_unfused_seconds or 0.0 for row in rows) or None,
+            sum(row.unfused_seconds or 0.0 for row in rows) or None,
+        )
+
+
+def _ratio(slower: float | None, faster: float | None) -> float | None:
+    return slower / faster if slower and faster else None
 
 
 @dataclass(frozen=True)
@@ -97,7 +128,14 @@ class Profile:
     runs: int
     dims: Mapping[str, int]
     threads: int
-    peaks: Peaks
+    peaks: Peaks | None
+    """Measured on a CPU. A GPU's are its roofline's, which an older file lacks."""
+    device: str | None = None
+    unfused_call_seconds: float | None = None
+
+    @property
+    def whole(self) -> Row:
+        return Row.merged(self.launches, "", None, None)
 
     @property
     def total(self) -> Figures:
@@ -105,13 +143,8 @@ class Profile:
 
     def by_function(self) -> list[Row]:
         """The slowest first."""
-        groups: dict[Hashable, list[Row]] = defaultdict(list)
+        groups: dict[tuple[str, str | None, int | None], list[Row]] = defaultdict(list)
         for row in self.launches:
             groups[row.function, row.output, row.tasks].append(row)
-        return sorted(map(_merged, groups.values()), key=lambda row: -row.figures.seconds)
-
-
-def _merged(rows: Sequence[Row]) -> Row:
-    first, kernels = rows[0], tuple(kernel for row in rows for kernel in row.kernels)
-    figures = Figures.total([row.figures for row in rows])
-    return Row(kernels, first.function, first.output, first.tasks, figures)
+        merged = (Row.merged(rows, *key) for key, rows in groups.items())
+        return sorted(merged, key=lambda row: -row.figures.seconds)

@@ -13,6 +13,7 @@ from fusec.dtypes import Array
 from fusec.runtime import memory
 from fusec.runtime.cpu import jit
 from fusec.runtime.host import physical_memory
+from fusec.runtime.plan import Roofline
 
 _TRIALS = 8
 _SECONDS_PER_LOOP = 0.3
@@ -27,6 +28,11 @@ class Peaks(NamedTuple):
     flops_per_second: float
     """Of f32 multiply-adds, which count as two."""
     bytes_per_second: float
+
+    @staticmethod
+    def of(model: Roofline) -> "Peaks":
+        cores = model.cores
+        return Peaks(2 * cores * model.instructions_per_second, cores * model.bytes_per_second)
 
 
 def measure_peaks(threads: int) -> Peaks:

@@ -18,9 +18,9 @@ from fusec.dialects.nest import ComputeOp, KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.schedule import Loops
 from fusec.dialects.term import Sweep
+from fusec.dialects.workload import count_traffic
 from fusec.lowering.cpu.tiles import Span
 from fusec.lowering.points import Place, Point
-from fusec.lowering.workload import count_traffic
 
 SHARED_CACHE = 16 << 20
 """The bytes of the last cache that a call counts on at least."""

@@ -188,6 +188,7 @@ def _merge(
         work=summed([each.work for each in launches]),
         saved=summed([each.saved for each in launches]),
         reach=reduce(maximum, (each.reach.data for each in launches if each.reach), tasks),
+        instructions=summed([each.instructions for each in launches]),
         flops=summed([each.flops for each in launches]),
         traffic=summed([each.traffic for each in launches]),
     )

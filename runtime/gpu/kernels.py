@@ -2,7 +2,8 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 
 from fusec.runtime.gpu import replays
 from fusec.runtime.gpu.arrays import Allocation
@@ -103,6 +104,14 @@ class Kernels:
     def launch(self, launches: Iterable[int]) -> None:
         """Some of the call that was bound last."""
         self._device.launch([self._grids[each] for each in launches if self._grids[each].groups])
+
+    def repeating(self, launch: int, times: int) -> Callable[[], None]:
+        """What starts one launch so many times in a row, in the way that a call would start it."""
+        grids = [self._grids[launch]] * (times if self._grids[launch].groups else 0)
+        if not (grids and self._replays):
+            return partial(self._device.launch, grids)
+        follows = [[position - 1] if position else [] for position in range(times)]
+        return partial(self._device.graph(grids, follows).launch, ())
 
     def _launch_part(self, part: int) -> None:
         if not (running := self._running[part]):

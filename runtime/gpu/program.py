@@ -1,6 +1,6 @@
 """A plan, loaded on a GPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
@@ -17,7 +17,7 @@ from fusec.runtime.gpu.kernels import Kernels
 from fusec.runtime.gpu.parameters import Parameters
 from fusec.runtime.memory import describe_bytes
 from fusec.runtime.operation import FusedOperation
-from fusec.runtime.plan import Buffer, Dispatch, GpuCode, Plan, PythonStep, Size
+from fusec.runtime.plan import Buffer, Dispatch, GpuCode, KernelStep, Plan, PythonStep, Size, Step
 from fusec.runtime.signature import Signature
 from fusec.runtime.sizes import Shape
 
@@ -60,7 +60,7 @@ class Program:
             try:
                 kernels = self._bind(call, tensors) if call.running else None
                 if self._has_python:
-                    self._run_in_stretches(call, tensors, kernels)
+                    self._run_stretches(self.plan.stretches(), call, tensors, kernels)
                 elif kernels:
                     self._launch(kernels.launch_fallible, kernels.launch_rest)
             except OutOfMemory:
@@ -86,8 +86,26 @@ class Program:
             raise FusecError(self.plan.failures[failure - 1])
         self._is_status_clear = True
 
-    def _run_in_stretches(
-        self, call: Call, tensors: Sequence[GpuArray], kernels: Kernels | None
+    def steps(
+        self, call: Call, tensors: Sequence[GpuArray]
+    ) -> Iterator[Callable[[int], Callable[[], None]]]:
+        """For profiles. Each takes a count, and gives what runs its step so many times."""
+        kernels = self._bind(call, tensors) if call.running else None
+
+        def repeating(step: Step, times: int) -> Callable[[], None]:
+            if kernels and isinstance(step, Dispatch):
+                return kernels.repeating(self._numbers[id(step)], times)
+            stretches = [step] * times if isinstance(step, PythonStep) else []
+            return partial(self._run_stretches, stretches, call, tensors, kernels)
+
+        return (partial(repeating, step) for step in self.plan.launches)
+
+    def _run_stretches(
+        self,
+        stretches: Iterable[PythonStep | list[KernelStep]],
+        call: Call,
+        tensors: Sequence[GpuArray],
+        kernels: Kernels | None,
     ) -> None:
         places = dict(zip(self._parameters.regions, call.places, strict=True))
         outputs = tensors[len(self.plan.inputs) :]
@@ -105,7 +123,7 @@ class Program:
             if kernels:
                 self._launch(partial(kernels.launch, [self._numbers[id(step)] for step in steps]))
 
-        for stretch in self.plan.stretches():
+        for stretch in stretches:
             if isinstance(stretch, PythonStep):
                 GpuContext(stretch, call.sizes, locate, launch).run()
             else:

@@ -51,7 +51,8 @@ def test_every_step_with_users_operations_prints_and_parses(options):
     for dialect in DIALECTS:
         context.load_dialect(dialect)
 
-    def observe(_, module):
+    def observe(stage):
+        module = stage.module
         text = pipeline.module_text(module, locations=True)
         parsed = Parser(context, text).parse_module()
         parsed.verify()

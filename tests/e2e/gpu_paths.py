@@ -41,7 +41,10 @@ PATHS = {
 def paths_of(case, arch):
     found, scheduled = set(), []
 
-    def observe(statistics, module):
+    def observe(stage):
+        statistics, module = stage.last, stage.module
+        if statistics is None:
+            return
         if statistics.name == "coalesce":
             found.update(_splits(module), ["packed weight"] * bool(statistics.nodes_removed))
         elif statistics.name == "split-depth":

@@ -4,36 +4,24 @@ import inspect
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from fusec.dialects.attributes import tensor_of
 from fusec.dialects.base import origins, short_name
 from fusec.dialects.graph import WeightOp, inputs_of, model_of, outputs_of
 from fusec.dialects.index import estimate
+from fusec.dialects.journal import Journal
 from fusec.dialects.kernel import ForeignOp, LaunchOp, PythonOp
-from fusec.dialects.target import Target
+from fusec.explaining.boundaries import boundaries_of
+from fusec.explaining.estimates import estimate_steps
 from fusec.runtime import registry
-from fusec.runtime.plan import FusedKernel, SourceOperation
-
-
-class _Rates(NamedTuple):
-    """Of one core, or of a GPU's compute unit."""
-
-    bytes_per_cycle: int
-    instructions_per_cycle: int
-    launch_cycles: int
-
-
-_CPU = _Rates(bytes_per_cycle=5, instructions_per_cycle=2, launch_cycles=1000)
-_GPU = _Rates(bytes_per_cycle=12, instructions_per_cycle=128, launch_cycles=5000)
+from fusec.runtime.plan import FusedKernel, SourceOperation, Workloads
 
 
 def describe_launches(
-    module: ModuleOp, code: Mapping[str, str], platform: str, target: Target
+    module: ModuleOp, code: Mapping[str, str], platform: str, workloads: Workloads, journal: Journal
 ) -> tuple[FusedKernel, ...]:
     """Sizes that depend on named dimensions are given at the cost models' nominal extent."""
     model = model_of(module)
@@ -51,7 +39,11 @@ def describe_launches(
         return names[value]
 
     records: list[FusedKernel] = []
-    for launch in (op for op in model.body.ops if isinstance(op, LaunchOp | PythonOp)):
+    launches = [op for op in model.body.ops if isinstance(op, LaunchOp | PythonOp)]
+    estimates = estimate_steps(workloads, workloads.typical) or ()
+    for launch, expected, boundaries in zip(
+        launches, estimates, boundaries_of(launches, journal, name_of), strict=True
+    ):
         operations = tuple(SourceOperation(*origin) for origin in origins(launch.location))
         is_python = isinstance(launch, PythonOp)
         schedule, declined = (None, None) if is_python else (launch.schedule, launch.declined)
@@ -65,12 +57,15 @@ def describe_launches(
                 operations=operations,
                 inputs=tuple(map(name_of, launch.read)),
                 outputs=tuple(map(name_of, launch.written)),
-                estimated_speedup=_speedup(launch, len(operations), target),
+                estimated_speedup=round(expected.speedup, 2),
                 memory_savings=max(0, estimate(launch.saved.data)),
                 platform=platform,
                 code=_python_source(launch, code) if is_python else code[launch.kernel.data],
                 schedule=schedule.data if schedule else None,
                 declined=declined.data if declined else (),
+                estimated_seconds=expected.seconds,
+                bound=expected.bound,
+                boundaries=boundaries,
             )
         )
     return tuple(records)
@@ -92,16 +87,3 @@ def _python_source(step: PythonOp, code: Mapping[str, str]) -> str:
     with suppress(OSError, TypeError):  # it was typed at a prompt
         texts.insert(0, inspect.getsource(registry.find(step.operation.data).run))
     return "\n".join(texts)
-
-
-def _speedup(launch: LaunchOp | PythonOp, operations: int, target: Target) -> float:
-    """A roofline, against one kernel for each source operation."""
-    moved = sum(
-        max(0, estimate(tensor_of(value).bytes)) for value in (*launch.read, *launch.written)
-    )
-    rates = _GPU if target.is_gpu else _CPU
-    rate = rates.instructions_per_cycle * (1 if target.is_gpu else target.lanes(4))
-    fused = max(estimate(launch.work.data) / rate, moved / rates.bytes_per_cycle) / target.threads
-    round_trips = 2 * max(0, estimate(launch.saved.data)) / rates.bytes_per_cycle / target.threads
-    unfused = fused + round_trips + max(1, operations) * rates.launch_cycles
-    return round(unfused / (fused + rates.launch_cycles), 2)

@@ -1,18 +1,47 @@
-"""Counts the arithmetic and the memory traffic of a kernel, which a profile divides by its time."""
+"""Counts the arithmetic and the memory traffic of kernels, for estimates and profiles."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
 
+from fusec.dialects import term
+from fusec.dialects.analysis import Contraction, largest_read, offset, volume, work
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.index import Axis, Index, axes_of, maximum, minimum, product, stride, total
-from fusec.dialects.nest import KernelOp, Nest
+from fusec.dialects.index import (
+    Axis,
+    Index,
+    axes_of,
+    ceil_div,
+    maximum,
+    minimum,
+    product,
+    stride,
+    total,
+)
+from fusec.dialects.nest import ComputeOp, KernelOp, Nest
+from fusec.dialects.schedule import MatrixSoftmax, MatrixTiles, RegisterTiles, Winograd
+from fusec.dialects.target import Target
 from fusec.dialects.term import Apply, Dot, Guard, Lookup, Read, Reduce, Sweep, Term
+from fusec.dtypes import DType
 
 _FLOPS = {"fma": 2, "where": 0, "rounded": 0}
 """Any other row of the scalar table counts as one, however many instructions it takes."""
+_WINOGRAD_GAIN = 2
+"""Its transforms take back the rest of what it saves."""
+_TENSOR_CORE_GAINS = {2: 12, 4: 6}
+"""Over a GPU's other arithmetic, by the bytes of a factor."""
+_NEIGHBOURS = 32
+"""The results that one task of a GPU takes, if they come from neighbouring columns."""
+
+
+class Load(NamedTuple):
+    """What a roofline needs to know of a launch."""
+
+    instructions: Index
+    bytes: Index
+    tasks: Index
 
 
 class _Span(NamedTuple):
@@ -31,16 +60,72 @@ def count_flops(kernel: KernelOp) -> Index:
 
 def count_traffic(kernel: KernelOp) -> Index:
     """The bytes of its results, and of the part of each input that it reads."""
+    return _traffic(kernel.stages, kernel.inputs, kernel.results)
+
+
+def count_instructions(kernel: KernelOp) -> Index:
+    """Each on one lane of f32, under the kernel's schedule."""
+    on_tensor_cores = isinstance(kernel.schedule, MatrixTiles | MatrixSoftmax)
+
+    def of_stage(op: ComputeOp) -> Index:
+        if isinstance(op.schedule, RegisterTiles) and isinstance(op.schedule.row_operand, Winograd):
+            return _instructions(op.nest, _WINOGRAD_GAIN)
+        return _instructions(op.nest, _tensor_core_gain(op.nest) if on_tensor_cores else 1)
+
+    return total(map(of_stage, kernel.stages))
+
+
+def unfused_loads(ops: Iterable[ComputeOp], target: Target) -> Iterator[Load]:
+    """Of each nest as a kernel of its own, before it has a schedule."""
+    known: dict[Hashable, Load] = {}
+    for op in ops:
+        key = op.definition.data, op.tensor, *map(tensor_of, op.operands)
+        yield known.get(key) or known.setdefault(key, _unfused_load(op, target))
+
+
+def _unfused_load(op: ComputeOp, target: Target) -> Load:
+    nest, gain = op.nest, 1
+    if target.matrix_algorithms and (_factor_bytes(nest) == 2 or target.precision == "tf32"):
+        gain = _tensor_core_gain(nest)
+    tasks, read = nest.size, largest_read(nest.body)
+    if isinstance(nest.body, Sweep):
+        tasks = volume(axis for axis in nest.axes if axis != nest.body.line)
+    elif target.is_gpu and read and any(stride(offset(read), axis) == 1 for axis in nest.axes):
+        tasks = ceil_div(tasks, _NEIGHBOURS)
+    return Load(_instructions(nest, gain), _traffic([op], op.operands, op.results), tasks)
+
+
+def _instructions(nest: Nest, gain: int) -> Index:
+    """With the steps of a contraction `gain` times as quick."""
+    steps = nest.size * volume(nest.reduced) if gain > 1 else 0
+    is_wide = any(node.dtype is DType.F64 for node in nest.nodes)
+    return (work(nest) - steps + steps // gain) * (2 if is_wide else 1)
+
+
+def _factor_bytes(nest: Nest) -> int:
+    """0 unless it is a contraction of floats."""
+    found = Contraction.match(nest)
+    reads = term.reads(found.column) if found and found.reduction.dtype.is_float else ()
+    return min((read.dtype.bytes for read in reads), default=0)
+
+
+def _tensor_core_gain(nest: Nest) -> int:
+    return _TENSOR_CORE_GAINS.get(_factor_bytes(nest), 1)
+
+
+def _traffic(
+    stages: Iterable[ComputeOp], inputs: Iterable[SSAValue], results: Sequence[SSAValue]
+) -> Index:
     taken: dict[SSAValue, list[Index]] = defaultdict(list)
-    for stage in kernel.stages:
+    for stage in stages:
         domain = _Domain(stage.nest)
         for read in stage.nest.reads:
             taken[read.value].append(domain.elements(read))
     read = (
         minimum(tensor_of(value).size, total(taken[value])) * tensor_of(value).dtype.bytes
-        for value in kernel.inputs
+        for value in inputs
     )
-    written = (tensor.size * tensor.dtype.bytes for tensor in map(tensor_of, kernel.results))
+    written = (tensor.size * tensor.dtype.bytes for tensor in map(tensor_of, results))
     return total((*read, *written))
 
 

@@ -1,0 +1,1 @@
+"""What a plan says about itself: each kernel's record, its boundaries and its estimates."""

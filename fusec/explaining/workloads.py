@@ -1,0 +1,49 @@
+"""Counts what each step computes and moves, as formulas of the named dimensions."""
+
+from xdsl.dialects.func import FuncOp
+
+from fusec.dialects.attributes import tensor_of
+from fusec.dialects.base import numbers_in
+from fusec.dialects.index import Dim, estimate, total
+from fusec.dialects.journal import Journal
+from fusec.dialects.kernel import LaunchOp, PythonOp
+from fusec.dialects.target import Target
+from fusec.dialects.workload import Load
+from fusec.explaining.estimates import roofline_of
+from fusec.formulas import Formulas, dims_of
+from fusec.runtime.plan import Effort, Workload, Workloads
+
+
+def workloads_of(model: FuncOp, target: Target, journal: Journal) -> Workloads:
+    formulas = Formulas(dims_of(model))
+    steps = (op for op in model.body.ops if isinstance(op, LaunchOp | PythonOp))
+    extents = (extent for argument in model.args for extent in tensor_of(argument).shape)
+    typical = {each.name: estimate(each) for each in extents if isinstance(each, Dim)}
+    counted = tuple(_workload(op, formulas) for op in steps)
+    unfused = tuple((number, _effort(load, formulas)) for number, load in journal.unfused)
+    return Workloads(
+        tuple(formulas.steps), counted, unfused, (*typical.values(),), roofline_of(target)
+    )
+
+
+def _effort(load: Load, formulas: Formulas) -> Effort:
+    return formulas.of(load.instructions), formulas.of(load.bytes), formulas.of(load.tasks)
+
+
+def _workload(op: LaunchOp | PythonOp, formulas: Formulas) -> Workload:
+    """A user's operation is taken to read and write the whole of each tensor."""
+    size = total(tensor_of(value).bytes for value in (*op.read, *op.written))
+    flops, load = None, Load(op.work.data, size, 1)
+    if isinstance(op, LaunchOp):
+        flops, instructions = op.flops, op.instructions or op.work
+        load = Load(instructions.data, op.traffic.data if op.traffic else size, op.tasks.data)
+    largest = max(map(tensor_of, op.written), key=lambda tensor: estimate(tensor.bytes))
+    return Workload(
+        flops=formulas.of(flops.data) if flops else None,
+        bytes=formulas.of(load.bytes),
+        dtype=largest.dtype,
+        shape=tuple(map(formulas.of, largest.shape)),
+        effort=_effort(load, formulas),
+        operations=tuple(sorted(numbers_in(op.location))),
+        saved=formulas.of(op.saved.data),
+    )

@@ -1,0 +1,132 @@
+"""All that the page shows, as plain data for its script."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import SSAValue
+
+from fusec.compiler import fg
+from fusec.dialects import index
+from fusec.dialects.attributes import tensor_of
+from fusec.explaining.sized import Sized
+from fusec.options import Options
+from fusec.profiling.figures import Profile
+from fusec.profiling.peaks import Peaks
+from fusec.report.levels import levels_of, operations_of, steps_of
+from fusec.report.recording import Recording
+from fusec.runtime.plan import FusedKernel, Plan
+
+if TYPE_CHECKING:
+    from fusec.pipeline import Source
+
+Record = dict[str, Any]
+
+
+def describe(
+    plan: Plan, recording: Recording, source: "Source", options: Options, profile: Profile | None
+) -> Record:
+    sized = Sized(plan, profile.dims if profile else {})
+    texts: dict[str, int] = {}  # Layers share their code.
+    kernels = [
+        {
+            **_kernel(kernel, plan, sized, profile),
+            "nodes": list(_nodes(numbers, recording)),
+            "levels": {name: texts.setdefault(text, len(texts)) for name, text in levels.items()},
+        }
+        for kernel, numbers, levels in zip(
+            sized.kernels,
+            operations_of(plan, recording),
+            levels_of(plan, recording, options),
+            strict=True,
+        )
+    ]
+    roofline = plan.workloads and plan.workloads.roofline
+    return {
+        "name": plan.name,
+        "platform": plan.platform,
+        "optLevel": options.opt_level,
+        "dims": list(sized.dims.items()),
+        "inputs": [each.name for each in plan.inputs],
+        "outputs": [each.name for each in plan.outputs],
+        "weightBytes": sum(weight.nbytes for weight in plan.weights),
+        "arenaBytes": sized.arena_bytes,
+        "estimate": {"seconds": sized.seconds, "unfused": sized.unfused_seconds},
+        "measured": profile
+        and {"seconds": profile.call_seconds, "unfused": profile.unfused_call_seconds},
+        "roof": roofline and Peaks.of(roofline)._asdict(),
+        "measuredRoof": profile
+        and not profile.device
+        and profile.peaks
+        and profile.peaks._asdict(),
+        "kernels": kernels,
+        "texts": list(texts),
+        "files": list(_files(source, recording, plan.kernels)),
+        "passes": [asdict(each) | {"changes": runs} for each, runs in recording.passes],
+        "arena": list(_arena(plan, recording, sized)),
+    }
+
+
+def _kernel(kernel: FusedKernel, plan: Plan, sized: Sized, profile: Profile | None) -> Record:
+    record = asdict(kernel)
+    del record["code"]
+    if plan.workloads:
+        workload = plan.workloads.steps[kernel.id]
+        record["flops"] = None if workload.flops is None else sized.counts[workload.flops]
+        record["bytes"] = sized.counts[workload.bytes]
+    if profile:
+        row = profile.launches[kernel.id]
+        record |= {"seconds": row.figures.seconds, "speedup": row.speedup}
+    return record
+
+
+def _nodes(numbers: Sequence[int], recording: Recording) -> Iterator[Record]:
+    """A kernel's source operations, each with the positions of those that it reads."""
+    positions: dict[int, int] = {}
+    runs = groupby(numbers, key=lambda number: recording.graph[number].origin)
+    for position, (origin, run) in enumerate(runs):
+        own = list(run)
+        read = (positions.get(x) for number in own for x in recording.graph[number].operands)
+        reads = sorted({each for each in read if each is not None})
+        yield {"name": origin.name if origin else "copy", "at": str(origin or ""), "reads": reads}
+        positions.update(dict.fromkeys(own, position))
+
+
+def _files(
+    source: "Source", recording: Recording, kernels: Sequence[FusedKernel]
+) -> Iterator[Record]:
+    """Each line has its text and its kernels. An ONNX model is listed as a node on each line."""
+    found: dict[tuple[str, int], dict[int, None]] = defaultdict(dict)
+    for kernel in kernels:
+        for operation in kernel.operations:
+            found[operation.file, operation.line][kernel.id] = None
+    if not isinstance(source, fg.Source):
+        nodes = (each for each in recording.origins if each.file and not each.line)
+        lines = [(f"{each.name:<22} {each.file}", [*found[each.file, 0]]) for each in nodes]
+        yield {"name": f"the nodes of {source.name}", "lines": lines}
+        return
+    sources = [source]
+    for each in sources:
+        sources += [x for x in dict.fromkeys(each.imports.values()) if x not in sources]
+        name, texts = each.place.file
+        yield {"name": name, "lines": [(x, [*found[name, n]]) for n, x in enumerate(texts, 1)]}
+
+
+def _arena(plan: Plan, recording: Recording, sized: Sized) -> Iterator[Record]:
+    tensors: dict[SSAValue, Record] = {}
+    for kernel, op, step in zip(plan.kernels, steps_of(recording), plan.launches, strict=False):
+        names = dict(zip(op.written, kernel.outputs, strict=True))
+        for value, buffer in zip(op.buffers, step.buffers, strict=True):
+            if buffer.space == "arena" and value not in tensors:
+                tensors[value] = {
+                    "name": names.get(value, "a fallback's tensor"),
+                    "type": str(tensor_of(value)),
+                    "offset": sized.sizes[buffer.position],
+                    "bytes": index.evaluate(tensor_of(value).bytes, sized.dims),
+                    "first": kernel.id,
+                }
+            if value in tensors:
+                tensors[value]["last"] = kernel.id
+    return (each for each in tensors.values() if each["bytes"] > 0)
