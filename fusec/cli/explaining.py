@@ -52,15 +52,14 @@ def explain(job: Job, profiling: Profiling | None, as_json: bool, page: Path | N
     passes = compiler.passes if compiler else []
 
     if page and compiler and recording:
-        from fusec.report import contents, document
+        from fusec.report.contents import describe
+        from fusec.report.page import rendered
 
         with Progress(page.name) as progress:
             progress.activity = "writing"
-            described = contents.describe(
-                plan, recording, compiler.source, compiler.options, measured
-            )
+            contents = describe(plan, recording, compiler.source, compiler.options, measured)
             with replacing(page) as file:
-                file.write(document.page(described).encode())
+                file.write(rendered(contents).encode())
     if as_json:
         described: dict[str, Any] = {
             "kernels": [asdict(kernel) for kernel in Sized(plan, dims).kernels],

@@ -1,6 +1,6 @@
 """What a pass changed in the text of the IR."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal
@@ -13,7 +13,7 @@ _CONTEXT = 2
 
 
 def changes(before: Sequence[str], after: Sequence[str]) -> list[Run]:
-    """Takes the text of each operation. Whole ones are compared first, since lines repeat."""
+    """Takes the text of each operation. They are paired by name first, since lines repeat."""
     if before == after:
         return []
     runs: list[Run] = []
@@ -27,19 +27,28 @@ def changes(before: Sequence[str], after: Sequence[str]) -> list[Run]:
 
 
 def _lines(before: Sequence[str], after: Sequence[str]) -> Iterator[_Line]:
-    for old, new, is_same in _aligned(before, after):
-        if is_same or len(old) != len(new):
-            yield from _marked(_split(old), _split(new), is_same)
+    for old, new, are_named_alike in _aligned(before, after, _name):
+        if not are_named_alike:
+            yield from _marked(_split(old), _split(new), is_same=False)
             continue
         for first, second in zip(old, new, strict=True):
-            for each in _aligned(first.split("\n"), second.split("\n")):
+            for each in _aligned(first.split("\n"), second.split("\n"), str):
                 yield from _marked(*each)
 
 
+def _name(text: str) -> str:
+    """Of an operation's results or of a function, which a change inside it leaves as they are."""
+    return text.partition(" = ")[0].partition("(")[0] if text.startswith(("%", "func")) else text
+
+
 def _aligned(
-    before: Sequence[str], after: Sequence[str]
+    before: Sequence[str], after: Sequence[str], key: Callable[[str], str]
 ) -> Iterator[tuple[Sequence[str], Sequence[str], bool]]:
-    for tag, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes():
+    if before == after:
+        yield before, after, True
+        return
+    matcher = SequenceMatcher(None, [*map(key, before)], [*map(key, after)])
+    for tag, a, b, c, d in matcher.get_opcodes():
         yield before[a:b], after[c:d], tag == "equal"
 
 

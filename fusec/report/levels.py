@@ -51,7 +51,6 @@ def levels_of(plan: Plan, recording: Recording, options: Options) -> Iterator[Le
         yield {
             "graph": graph,
             "fused": "\n".join(nests),
-            "launch": pieces[step],
             "kernel": "\n".join(functions[each] for each in symbols),
             "source": kernel.code,
             "asm": lack or "\n\n".join(linked[each] for each in symbols),

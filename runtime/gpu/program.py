@@ -9,6 +9,7 @@ from threading import Lock
 import numpy as np
 
 from fusec.errors import FusecError
+from fusec.runtime.failures import failure
 from fusec.runtime.gpu.arrays import Allocation, GpuArray, Recycler, require_memory, with_headroom
 from fusec.runtime.gpu.call import Call
 from fusec.runtime.gpu.context import GpuContext
@@ -82,8 +83,8 @@ class Program:
         fallible()
         status.start_reading()
         rest()
-        if failure := status.value():
-            raise FusecError(self.plan.failures[failure - 1])
+        if code := status.value():
+            raise failure(self.plan.failures, code)
         self._is_status_clear = True
 
     def steps(

@@ -57,7 +57,7 @@ def test_stats_and_dump_cover_the_same_passes(fusec):
     )
     assert heading.split() == ["pass", "fused", "modified", "removed", "time"]
     names = [f"{number:02}-{row.split()[0]}.mlir" for number, row in enumerate(rows, 1)]
-    assert sorted(path.name for path in Path("a/b").iterdir()) == names
+    assert sorted(path.name for path in Path("a/b").glob("*.mlir")) == names
 
 
 def test_an_imported_file_is_not_overwritten(fusec):

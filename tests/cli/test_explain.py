@@ -104,10 +104,13 @@ def test_empty_tensors(fusec):
     assert table(fusec(f"explain model.fg {PROFILE} --dim batch=0"))[-1]["id"] == "total"
 
 
-def test_a_gpu_is_refused(fusec):
-    shutil.copy(ARTIFACTS / "version1_opencl.fgx", "gpu.fgx")
-    for what in "model.fg -t opencl", "gpu.fgx":
-        assert "not those for opencl" in fusec(f"explain {what} --profile", status=1).stderr
+@pytest.mark.parametrize("target", ["opencl", "cuda"])
+def test_a_gpu_is_profiled_too(fusec, target):
+    Path("two.fg").write_text("graph g(x: f32[n, 8]) { return cumsum(exp(x) * 2, axis=1) - 1 }")
+    document = json.loads(fusec(f"explain two.fg -t {target} --profile --runs 1 --json").stdout)
+    assert [kernel["profile"]["flops"] for kernel in document["kernels"]] == [192, 64]
+    assert document["profile"]["device"]
+    assert document["profile"]["unfused_call_seconds"] > 0
 
 
 @pytest.mark.parametrize("option", ["--group", "--runs 3", "--seed 0", "--input x=x.npy"])

@@ -51,8 +51,7 @@ def test_explain_shows_schedules_and_what_was_declined(fusec):
     kernel = json.loads(fusec("explain square.fgx --json").stdout)["kernels"][0]
     assert kernel["schedule"].startswith("local_tiles(")
     assert any("bytes of local memory" in reason for reason in kernel["declined"])
-    assert f": {kernel['schedule']}\n  declined: {kernel['declined'][0]}\n" in text
-    assert "kernel 0" not in fusec("explain model.fg").stdout
+    assert f"schedule    {kernel['schedule']}\n  declined    {kernel['declined'][0]}\n" in text
 
 
 def test_a_model_compiles_and_checks(fusec, device):

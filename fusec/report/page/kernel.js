@@ -37,12 +37,8 @@ function facts(kernel, peers) {
 }
 
 function levels(kernel) {
-  const { launch, ...own } = kernel.levels;
-  const code = (position, isWrapped) => model.texts[position] &&
-    html("pre", { class: isWrapped ? "wrapped" : "" }, coloured(model.texts[position]));
-  const panel = (name) => () => [
-    name === "kernel" && code(launch, true),
-    code(own[name], name === "graph" || name === "fused") || note("It has nothing at this level."),
-  ];
-  return Object.fromEntries(Object.keys(own).map((name) => [name, panel(name)]));
+  const panel = (name, text) => () => text
+    ? html("pre", { class: name === "graph" || name === "fused" ? "wrapped" : "" }, coloured(text))
+    : note("It has nothing at this level.");
+  return Object.fromEntries(Object.entries(kernel.levels).map(([name, n]) => [name, panel(name, model.texts[n])]));
 }

@@ -12,7 +12,7 @@ from typing import Any
 _SCRIPTS = "dom", "layout", "graph", "source", "passes", "charts", "kernel", "main"
 
 
-def page(contents: Mapping[str, Any]) -> str:
+def rendered(contents: Mapping[str, Any]) -> str:
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     style = _asset("page.css")
     return Template(_asset("page.html")).substitute(
@@ -26,7 +26,7 @@ def page(contents: Mapping[str, Any]) -> str:
 
 
 def _asset(name: str) -> str:
-    return (files("fusec.report") / "assets" / name).read_text(encoding="utf-8")
+    return (files(__name__) / name).read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:

@@ -19,5 +19,7 @@ function summary() {
 filled(document.getElementById("summary"), {}, summary());
 if (model.kernels.length) choose(0);
 const views = { Graph: graphView, Source: sourceView, Passes: passesView, Roofline: rooflineView, Arena: arenaView };
-const reveal = (_, panel) => panel.querySelector(".group.chosen, .line.chosen")?.scrollIntoView({ block: "nearest", inline: "center" });
-document.getElementById("views").append(tabs(views, "Graph", reveal));
+document.getElementById("views").append(tabs(views, "Graph", (name, panel) => {
+  document.body.classList.toggle("whole", name === "Passes");
+  panel.querySelector(".group.chosen, .line.chosen")?.scrollIntoView({ block: "nearest" });
+}));
