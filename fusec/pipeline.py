@@ -17,10 +17,11 @@ from fusec.compiler.graph_passes.precision import HALVES, LowerPrecision
 from fusec.compiler.nest_passes.from_graph import GraphToNest
 from fusec.compiler.nest_passes.inline import Inline
 from fusec.compiler.nest_passes.layout import AssignLayouts
+from fusec.compiler.nest_passes.long_reductions import SplitReductions
 from fusec.compiler.nest_passes.merge import MergeAxes
 from fusec.compiler.nest_passes.order import OrderKernels
 from fusec.compiler.nest_passes.softmax import FactorSoftmax
-from fusec.compiler.nest_passes.split import SplitAxes, SplitReductions
+from fusec.compiler.nest_passes.split import SplitAxes
 from fusec.compiler.nest_passes.stage import FormKernels
 from fusec.dialects.graph import model_of
 from fusec.dialects.passes import Compilation, Pass, Statistics

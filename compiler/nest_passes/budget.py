@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from fusec.compiler.nest_passes.softmax import likely_attention
+from fusec.compiler.nest_passes.attention import likely_attention
 from fusec.dialects.bindings import bindings_of, binds_little, written_bindings
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.target import Target

@@ -1,4 +1,4 @@
-"""Finds attention, and moves its softmax's division to the end."""
+"""Moves the division of an attention's softmax to the end."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -7,9 +7,9 @@ from math import inf
 
 from xdsl.dialects.builtin import ModuleOp
 
-from fusec.compiler.nest_passes.groups import MOST_STAGES, Group
+from fusec.compiler.nest_passes.attention import attention_from, stages_from
 from fusec.dialects import term
-from fusec.dialects.analysis import Contraction, computes_of, consumers_of, volume
+from fusec.dialects.analysis import Contraction, computes_of, volume
 from fusec.dialects.index import Axis
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
@@ -33,7 +33,7 @@ class FactorSoftmax(Pass):
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
         target = compilation.target
         for scores in computes_of(module):
-            if not (stages := _stages_from(scores)):
+            if not (stages := stages_from(scores)):
                 continue
             mix, before = stages[-1], stages[-1].nest
             for found in Contraction.orientations(before):
@@ -165,47 +165,3 @@ def _is_total(node: Term, stages: Collection[ComputeOp]) -> bool:
             return isinstance(body := _defined(body, stages), Apply) and body.op == "exp"
         case _:
             return False
-
-
-def _stages_from(scores: ComputeOp) -> list[ComputeOp]:
-    """A contraction, the one next contraction that it leads to, and all that lies between."""
-    if not Contraction.match(scores.nest):
-        return []
-    stages, ends = [scores], list[ComputeOp]()
-    for op in stages:
-        consumers = consumers_of(op.result)
-        if (
-            max(len(stages), len(consumers)) > MOST_STAGES
-            or len(consumers) != op.result.uses.get_length()
-        ):
-            return []
-        for consumer in consumers:
-            if consumer not in (*stages, *ends):
-                (ends if Contraction.match(consumer.nest) else stages).append(consumer)
-    if len(ends) != 1 or len(stages) == 1:
-        return []
-    ordered, op = [scores], scores.next_op
-    while op is not None and len(ordered) < len(stages):
-        if isinstance(op, ComputeOp) and op in stages:
-            ordered.append(op)
-        op = op.next_op
-    return [*ordered, *ends]
-
-
-def likely_attention(scores: ComputeOp) -> list[ComputeOp]:
-    """Its stages, if those between the contractions may be a softmax that is not yet fused."""
-    stages = _stages_from(scores)
-    nodes = [node for op in stages[1:-1] for node in op.nest.nodes]
-    has_exp = any(isinstance(node, Apply) and node.op == "exp" for node in nodes)
-    return stages if has_exp and any(isinstance(node, Reduce) for node in nodes) else []
-
-
-def attention_from(scores: ComputeOp, target: Target) -> Group | None:
-    """The attention whose scores these are, with the rows that its stages share."""
-    if not (stages := _stages_from(scores)):
-        return None
-    group = Group.of(scores)
-    for op in stages[1:]:
-        reader = Group.of(op)
-        group = reader.joined(group, reader.rows_read_from(group))
-    return group if group.fits_gpu(target, streams=True) and Attention.match(group.rows) else None

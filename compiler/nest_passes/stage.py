@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from fusec.compiler.nest_passes.attention import attention_from
 from fusec.compiler.nest_passes.groups import MOST_STAGES, Group, Pairs, why_apart
-from fusec.compiler.nest_passes.softmax import attention_from
 from fusec.dialects.analysis import by_stride, consumers_of, is_weight, typical
 from fusec.dialects.attributes import Tensor, TensorType, tensor_of
 from fusec.dialects.index import Axis
