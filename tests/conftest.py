@@ -1,10 +1,14 @@
 """Keeps caches out of the user's own folder, samples tables, and gives GPU targets a device."""
 
 import os
+import shutil
 import tempfile
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
+
+from tests.toolchains import missing
 
 CACHES = {"XDG_CACHE_HOME": "home", "FUSEC_CACHE_DIR": "fusec", "CUDA_CACHE_PATH": "cuda"}
 """PoCL and pyopencl follow the first."""
@@ -53,3 +57,17 @@ def target_has_a_device(request):
         from tests.e2e.shaders import device_of
 
         device_of(target)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def pocl_has_a_linker():
+    """It links each kernel with the tools that come with gcc, and aborts without them."""
+    from fusec.runtime.gpu.opencl import OpenCLDevice
+
+    def build_or_skip(device, *arguments, build=OpenCLDevice.build, **options):
+        if "Portable Computing Language" in device.driver and not shutil.which("gcc"):
+            missing("PoCL needs a linker; apt install gcc libc6-dev")
+        return build(device, *arguments, **options)
+
+    with patch.object(OpenCLDevice, "build", build_or_skip):
+        yield
