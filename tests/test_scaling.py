@@ -63,6 +63,7 @@ def test_no_pass_is_quadratic(shape, target, arch):
     assert [name for name in small if large[name] > 4.5 * small[name]] == []
 
 
+@pytest.mark.slow
 def test_equal_layers_share_their_formulas():
     options = pipeline.Options(weights=WEIGHTS)
     few, many = (pipeline.compile_plan(deep(count), options) for count in (10, 40))

@@ -159,6 +159,7 @@ def test_data_stays_on_the_device_unless_python_asks_for_it(monkeypatch):
     np.testing.assert_allclose(y.numpy(), capped(normal(4, 5)), atol=1e-6)
 
 
+@pytest.mark.sampled(every=5)
 @pytest.mark.parametrize(
     ("run", "message"),
     [

@@ -19,6 +19,7 @@ from tests.custom.operations import (
     normal,
     operation,
 )
+from tests.exporting.building import needs
 from tests.tuning.conftest import clock, moves  # noqa: F401
 
 AXPY = "fn f(x, y) { return 2 * x + y }"
@@ -140,6 +141,7 @@ def test_the_cache_knows_the_patterns_and_never_holds_a_users_code(tmp_path, mon
         fusec.unregister("test.operation")
 
 
+@needs("cc")
 def test_a_users_kernel_is_exported_and_python_is_refused(tmp_path):
     operation(AXPY, kernel=lambda _, segment: axpy_kernel(segment, 5))
     paths = fusec.export(compiled("x: f32[n]", "y = -(2 * x + x)\nreturn y"), tmp_path)

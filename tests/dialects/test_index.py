@@ -80,6 +80,7 @@ def replaced(formula, replacements):
     return replacements.get(formula, formula)
 
 
+@pytest.mark.slow
 @seeded(200)
 @given(formulas(DIMS + AXES[1:5]), st.lists(formulas(), min_size=2, max_size=2))
 def test_substitution_composes(formula, inner):
@@ -99,6 +100,7 @@ def test_evaluation_of_sizes(formula):
         assert index.evaluate(expression, {"n": point[n], "m": point[m]}) == compute(formula, point)
 
 
+@pytest.mark.slow
 @seeded(200)
 @given(formulas(), st.sampled_from([3, 4, n]), formulas(), formulas())
 def test_recombination_keeps_the_value(x, divisor, scale, rest):
@@ -109,6 +111,7 @@ def test_recombination_keeps_the_value(x, divisor, scale, rest):
         assert value(expression, point) == compute(formula, point)
 
 
+@pytest.mark.slow
 @seeded(100)
 @given(shapes, st.randoms(use_true_random=False))
 def test_reshape_agrees_with_numpy(shape, random):

@@ -10,6 +10,7 @@ from fusec.runtime.gpu.device import Unavailable
 from fusec.runtime.gpu.discovery import find_device
 from tests.e2e.isolated import isolated_runner
 from tests.emulator.device import EmulatedDevice
+from tests.shims import require_emulator
 
 ALGORITHMS = ["tma", "specialised", "simple"]
 
@@ -24,6 +25,8 @@ def hopper():
 
 
 def cuda_device(arch="sm_90a"):
+    if not hopper():
+        require_emulator()
     return hopper() or EmulatedDevice(arch)
 
 

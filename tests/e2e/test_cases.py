@@ -12,6 +12,7 @@ def cases(selection):
     return pytest.mark.parametrize("case", selection, ids=lambda case: case.name)
 
 
+@pytest.mark.sampled(every=5)
 @cases(CASES)
 def test_graph_passes(case):
     case.check(case.optimised_reference())

@@ -43,6 +43,7 @@ def test_a_failing_call_leaves_the_callers_mode_alone():
         assert thread.submit(call).result() == 3 * TINY.view(np.uint32)
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize("name", ["softmax", "matmul_f32", "matmul_f16"])
 def test_other_numbers_are_not_affected(name):
     case = next(each for each in CASES if each.name == name)

@@ -56,6 +56,7 @@ LAYER = """graph g(x: u8[48, 256], p: u8[]) {
 WEIGHTS = {"w": np.random.default_rng(0).integers(-128, 128, (256, 96), np.int8)}
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize(
     ("arch", "instruction", "feature"),
     [

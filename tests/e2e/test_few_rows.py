@@ -12,7 +12,7 @@ from fusec.runtime.executable import plan_of
 from tests.e2e.case import EXACT, Case, sizes, whole
 from tests.e2e.test_schedules import TARGETS, check
 
-pytestmark = pytest.mark.sampled(every=5)
+pytestmark = pytest.mark.sampled(every=12)
 
 DEPTH, WIDTH = 1301, 203
 ROWS = sizes(n=[0, 1, 2, 3, 4, 5, 7, 8, 13, 14, 50])

@@ -9,7 +9,7 @@ from fusec.compiler import fg
 from tests.e2e.case import EXACT, Case, sizes, sprinkled, whole
 from tests.e2e.test_schedules import TARGETS, check
 
-pytestmark = pytest.mark.sampled(every=9)
+pytestmark = pytest.mark.sampled(every=27)
 
 # Around a block of windows, and around the vectors.
 PICTURES = sizes(h=[7, 8, 9, 17, 30], w=[7, 16, 9, 41, 8])

@@ -14,7 +14,7 @@ from tests.e2e.isolated import isolated_runner
 from tests.e2e.nvidia import ALGORITHMS, check_plan, cuda_device, cuda_plan, feeds_of, hopper
 from tests.e2e.tensor_core_cases import CASES
 
-pytestmark = pytest.mark.sampled(every=50)
+pytestmark = pytest.mark.sampled(every=70)
 
 PRODUCTS = [name for name in CASES if not name.startswith("attention")]
 SHARE = 1 if EXHAUSTIVE or hopper() else 3

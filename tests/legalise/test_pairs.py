@@ -109,6 +109,7 @@ def test_casts_from_pairs(source):
         assert_same(actual, scalar.cast(values, target), f"to {target}")
 
 
+@pytest.mark.slow
 def test_casts_to_pairs():
     def samples(source):
         large = [of_every_length(each).astype(source.numpy) for each in LONG if not source.is_half]

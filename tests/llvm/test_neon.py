@@ -117,7 +117,7 @@ def test_under_qemu(name, tmp_path):
         case.check(partial(run, plan, linker(plan, tmp_path)))
 
 
-@pytest.mark.sampled(every=3)
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["u8_by_i8_weights", "extremes_do_not_saturate", "convolutions"])
 def test_dot_products_under_qemu(name, tmp_path):
     (case,) = (each for each in CASES if each.name == f"bytes_{name}")

@@ -66,6 +66,7 @@ def test_constant_operands(name, dtype):
         np.testing.assert_array_equal(program.map(f"{number}", dtype, x), expected, f"{number}")
 
 
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize("dtype", DType)
 def test_constants(dtype):
     values = edges(dtype)

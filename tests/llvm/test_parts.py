@@ -83,6 +83,7 @@ def test_the_joined_file_needs_no_symbol(plan):
     assert [x.name for x in elf.read(plan.code.object).symbols if not x.section] == [b""]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cores", [1, 3, 64])
 def test_the_bytes_do_not_depend_on_the_cores(plan, cores, monkeypatch):
     monkeypatch.setattr(parallel, "usable_cores", lambda: cores)

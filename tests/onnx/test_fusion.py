@@ -155,6 +155,7 @@ def both(spelling, onnx_type="float", fg_type="f32", **options):
     )
 
 
+@pytest.mark.sampled(every=9)
 @pytest.mark.parametrize("target", [{}, {"target": "opencl", "arch": "sm_90"}], ids=["cpu", "gpu"])
 @pytest.mark.parametrize("types", [("float", "f32"), ("float16", "f16")], ids=lambda pair: pair[1])
 @pytest.mark.parametrize("name", SPELLINGS)

@@ -70,6 +70,7 @@ def test_a_mean_of_integers_does_not_overflow():
     Compiled(model(text, last=[1])).check([[[most] * 3, [-7, -8, -2]]], [[[most], [-5]]])
 
 
+@pytest.mark.sampled(every=2)
 @pytest.mark.parametrize("type", ["int8", "int64"])
 def test_division_at_the_ends_of_a_type(type):
     low, high = np.iinfo(type).min, np.iinfo(type).max

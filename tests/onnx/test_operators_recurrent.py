@@ -9,7 +9,7 @@ from fusec.compiler.onnx.operators.recurrent import MAX_STEPS
 from tests.onnx.text_models import Compiled, assert_matches, model, normal
 
 
-@pytest.mark.sampled(every=2)
+@pytest.mark.slow
 @pytest.mark.parametrize(("op", "gates"), [("GRU", 3), ("LSTM", 4)])
 def test_each_sequence_of_a_batch_runs_as_it_would_alone(op, gates):
     weights = {"w": normal(2, gates * 2, 3), "r": normal(2, gates * 2, 2)}

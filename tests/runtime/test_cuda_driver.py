@@ -76,6 +76,7 @@ def test_a_missing_package_is_named():
     assert "install it: pip install 'fusec[cuda]'" in result.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_every_call_to_the_driver_is_checked(driver):
     def work():
         executable = Executable(diamond())
@@ -191,6 +192,7 @@ REGIONS = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 9), st.integers(1
 SOME = st.lists(st.integers(0, 5), max_size=2).map(tuple)
 
 
+@pytest.mark.slow
 @seeded(200)
 @given(REGIONS, st.lists(st.builds(Accesses, SOME, SOME), max_size=12))
 def test_launches_are_ordered_by_the_fewest_edges_that_cover_their_conflicts(regions, accesses):

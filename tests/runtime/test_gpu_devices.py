@@ -184,6 +184,7 @@ def test_binaries_are_cached_and_a_damaged_one_is_replaced(tmp_path, monkeypatch
 
 
 def test_a_process_runs_quietly_with_no_compiler_and_refuses_in_a_forked_child(path):
+    fusec.load(path)(rows(1))  # skips the test if no kernel can run here
     script = """if True:
         import os, sys, warnings, numpy as np, fusec
         warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)

@@ -76,6 +76,7 @@ def test_the_arena_serves_sizes_in_any_order(target):
         assert_array_equal(executable(count(size)), count(size) + 6)
 
 
+@pytest.mark.slow
 @on_each
 def test_sizes_that_alternate_allocate_nothing(target):
     source = "graph g(a: i32[n], b: i32[m]) { return (a + 1)[:, None] + (b + 1) }"

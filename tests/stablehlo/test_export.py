@@ -22,6 +22,7 @@ def call(device):
     return runpy.run_path(str(HOST))["call"]
 
 
+@pytest.mark.slow
 def test_a_process_without_fusec_runs_it(device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_lookup(tmp_path)

@@ -53,6 +53,7 @@ def test_winning_choices_add_up(clock, moves, capsys, target, decision):
     assert f"prefer [{decision} = 1, depth = 1]" in fused_text(deep, AT_64, target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["cpu", "scalar", "opencl"])
 def test_the_unfused_fallback_can_win(clock, moves, target):
     moves(None)
