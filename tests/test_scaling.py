@@ -79,3 +79,11 @@ def test_occupancy_finds_the_lowest_gap():
         start = next(n for n in range(10_000) if used.isdisjoint(range(n, n + size)))
         taken.append((life, range(start, start + size)))
         assert occupancy.take_lowest(life, size) == taken[-1][1]
+
+
+def test_the_code_for_many_outputs_grows_in_step_with_them():
+    def lines(count):
+        source = fusec.parse(f"graph g(x: f32[n]) {{ return [x * i for i in 2..{count + 2}] }}")
+        return pipeline.emit(source, pipeline.Options(), "kernel").count("\n")
+
+    assert lines(20) < 2.2 * lines(10)

@@ -21,6 +21,8 @@ from fusec.lowering.points import Place, Point
 DISTANCE = 4096
 """In bytes. The chip's own prefetcher stops at the end of each page."""
 BRIEF = 4
+MOST_RESULTS = 8
+"""Each stage asks for each of them under a branch, so the code grows with their square."""
 
 
 def start_prefetching(kernel: KernelOp, lead: ComputeOp) -> None:
@@ -28,7 +30,7 @@ def start_prefetching(kernel: KernelOp, lead: ComputeOp) -> None:
 
     One that is over in a moment could not wait for its share.
     """
-    for stage in kernel.stages:
+    for stage in kernel.stages if len(kernel.results) <= MOST_RESULTS else ():
         schedule = stage.schedule
         if isinstance(schedule, Loops) and _row(stage) == _row(lead):
             lasts = BRIEF * typical(work(stage.nest)) > typical(work(lead.nest))
