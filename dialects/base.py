@@ -1,13 +1,14 @@
 """The one assembly format of our simple operations, and source origins."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, reduce
 from typing import Any, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     ArrayAttr,
+    CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
@@ -128,8 +129,19 @@ class Origin(NamedTuple):
 
     @property
     def location(self) -> LocationAttr:
-        place = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(self.column))
-        return NameLoc(StringAttr(self.name), place)
+        return self.called_from(())
+
+    def called_from(self, calls: "Sequence[Call]") -> LocationAttr:
+        """Its location inside these calls of functions, the outermost first."""
+        places: list[LocationAttr] = [
+            FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+            for file, line, column in (*calls, self[1:])
+        ]
+        return NameLoc(StringAttr(self.name), reduce(lambda a, b: CallSiteLoc(b, a), places))
+
+
+Call = tuple[str, int, int]
+"""A file, a line and a column."""
 
 
 def _named_locations(location: Attribute) -> Sequence[NameLoc]:
@@ -140,7 +152,7 @@ def _named_locations(location: Attribute) -> Sequence[NameLoc]:
 
 
 def _origin(named: NameLoc) -> Origin:
-    place = named.location
+    place = named.location.callee if isinstance(named.location, CallSiteLoc) else named.location
     if isinstance(place, FileLineColLoc):
         return Origin(named.desc.data, place.filename.data, place.line.data, place.column.data)
     return Origin(named.desc.data, "", 0, 0)
@@ -152,6 +164,16 @@ def _is_number(named: NameLoc) -> bool:
 
 def origins(location: LocationAttr) -> list[Origin]:
     return [_origin(named) for named in _named_locations(location) if not _is_number(named)]
+
+
+def lines_in(location: LocationAttr) -> Iterator[tuple[str, int]]:
+    """The file and line of each origin, and of each call that led to it."""
+    places = [named.location for named in _named_locations(location)]
+    for place in places:
+        if isinstance(place, CallSiteLoc):
+            places += place.callee, place.caller
+        elif isinstance(place, FileLineColLoc):
+            yield place.filename.data, place.line.data
 
 
 def numbered(location: LocationAttr, number: int) -> LocationAttr:

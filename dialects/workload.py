@@ -32,6 +32,8 @@ _WINOGRAD_GAIN = 2
 """Its transforms take back the rest of what it saves."""
 _TENSOR_CORE_GAINS = {2: 12, 4: 6}
 """Over a GPU's other arithmetic, by the bytes of a factor."""
+_LEAST_TASK = 30_000
+"""The instructions that are worth a thread of a CPU."""
 _NEIGHBOURS = 32
 """The results that one task of a GPU takes, if they come from neighbouring columns."""
 
@@ -90,7 +92,9 @@ def _unfused_load(op: ComputeOp, target: Target) -> Load:
     tasks, read = nest.size, largest_read(nest.body)
     if isinstance(nest.body, Sweep):
         tasks = volume(axis for axis in nest.axes if axis != nest.body.line)
-    elif target.is_gpu and read and any(stride(offset(read), axis) == 1 for axis in nest.axes):
+    elif not target.is_gpu:
+        tasks = minimum(tasks, ceil_div(work(nest), _LEAST_TASK))
+    elif read and any(stride(offset(read), axis) == 1 for axis in nest.axes):
         tasks = ceil_div(tasks, _NEIGHBOURS)
     return Load(_instructions(nest, gain), _traffic([op], op.operands, op.results), tasks)
 

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusec.dialects import graph, index
 from fusec.dialects.attributes import Tensor, TensorType
-from fusec.dialects.base import Origin
+from fusec.dialects.base import Call, Origin
 from fusec.dialects.index import Index, Shape
 from fusec.dialects.memo import remembered
 from fusec.dtypes import Array, DType
@@ -84,6 +84,8 @@ class Builder:
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         """Of the operations emitted from now on."""
+        self.calls: tuple[Call, ...] = ()
+        """Of the functions that they are in."""
         self.weights: dict[str, Array] = {}
         self.operation_count = 0
         self._block = Block()
@@ -131,7 +133,7 @@ class Builder:
         return graph.make_model(name, self._block, self._inputs, results)
 
     def _append(self, operation: Operation) -> None:
-        operation.location = _location(self.origin)
+        operation.location = _location(self.origin, self.calls)
         self._block.add_op(operation)
         self.operation_count += 1
 
@@ -231,8 +233,8 @@ def _checked_type(dtype: DType, shape: Shape) -> TensorType:
 
 
 @remembered
-def _location(origin: Origin) -> LocationAttr:
-    return origin.location
+def _location(origin: Origin, calls: tuple[Call, ...]) -> LocationAttr:
+    return origin.called_from(calls)
 
 
 def _split_constant(size: Index) -> tuple[Index, int]:

@@ -28,7 +28,7 @@ def roofline_of(target: Target) -> Roofline:
         bytes_per_second=7 * _CPU_HERTZ,
         cached_bytes_per_second=20 * _CPU_HERTZ,
         cache_bytes=target.l2_bytes,
-        launch_seconds=1e-7,
+        launch_seconds=3e-8,
     )
 
 

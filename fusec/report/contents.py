@@ -29,6 +29,7 @@ def describe(
     plan: Plan, recording: Recording, source: "Source", options: Options, profile: Profile | None
 ) -> Record:
     sized = Sized(plan, profile.dims if profile else {})
+    operations = operations_of(plan, recording)
     texts: dict[str, int] = {}  # Layers share their code.
     kernels = [
         {
@@ -38,7 +39,7 @@ def describe(
         }
         for kernel, numbers, levels in zip(
             sized.kernels,
-            operations_of(plan, recording),
+            operations,
             levels_of(plan, recording, options),
             strict=True,
         )
@@ -63,7 +64,7 @@ def describe(
         and profile.peaks._asdict(),
         "kernels": kernels,
         "texts": list(texts),
-        "files": list(_files(source, recording, plan.kernels)),
+        "files": list(_files(source, recording, operations)),
         "passes": [asdict(each) | {"changes": runs} for each, runs in recording.passes],
         "arena": list(_arena(plan, recording, sized)),
     }
@@ -95,13 +96,13 @@ def _nodes(numbers: Sequence[int], recording: Recording) -> Iterator[Record]:
 
 
 def _files(
-    source: "Source", recording: Recording, kernels: Sequence[FusedKernel]
+    source: "Source", recording: Recording, operations: Sequence[Sequence[int]]
 ) -> Iterator[Record]:
     """Each line has its text and its kernels. An ONNX model is listed as a node on each line."""
     found: dict[tuple[str, int], dict[int, None]] = defaultdict(dict)
-    for kernel in kernels:
-        for operation in kernel.operations:
-            found[operation.file, operation.line][kernel.id] = None
+    for kernel, numbers in enumerate(operations):
+        for line in (line for number in numbers for line in recording.graph[number].lines):
+            found[line][kernel] = None
     if not isinstance(source, fg.Source):
         nodes = (each for each in recording.origins if each.file and not each.line)
         lines = [(f"{each.name:<22} {each.file}", [*found[each.file, 0]]) for each in nodes]

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from fusec.compiler.nest_passes.from_graph import GraphToNest
 from fusec.dialects.analysis import kernels_of
-from fusec.dialects.base import Origin, origins
+from fusec.dialects.base import Origin, lines_in, origins
 from fusec.dialects.graph import RequireOp, WeightOp, model_of
 from fusec.dialects.kernel import LaunchOp
 from fusec.dialects.passes import Statistics
@@ -23,6 +23,7 @@ class Node(NamedTuple):
     origin: Origin | None
     text: str
     operands: list[int]
+    lines: list[tuple[str, int]]
 
 
 class Recording:
@@ -67,6 +68,7 @@ class Recording:
                 next(iter(origins(op.location)), None),
                 self.pieces[op],
                 [numbers[value] for value in op.operands if value in numbers],
+                list(lines_in(op.location)),
             )
             for number, op in enumerate(ops)
             if not isinstance(op, WeightOp | RequireOp)

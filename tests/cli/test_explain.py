@@ -38,6 +38,42 @@ def test_without_a_profile_it_lists_kernels_and_writes_nothing(fusec):
     assert "'m'" in fusec("explain pair.fgx --dim m=1", status=1).stderr
 
 
+def test_it_describes_each_kernel_and_ends_with_passes_and_the_arena(fusec):
+    Path("g.fg").write_text("graph g(x: f32[n, 8]) {\n  s = cumsum(x * 2, axis=1)\n  return -s\n}")
+    first, second, passes, totals = fusec("explain g.fg").stdout.split("\n\n")
+    title, *lines = second.splitlines()
+    fields = dict(re.split(r"\s{2,}", line.strip()) for line in lines)
+    assert title == "kernel 1: neg (elementwise)"
+    assert list(fields) == ["operations", "inputs", "outputs", "schedule", "estimate", "not fused"]
+    assert (fields["operations"], fields["inputs"]) == ("neg (g.fg:3)", "s")
+    assert fields["not fused"].startswith("with kernel 0, at s: not inlined, as scan makes")
+    assert "mul, cumsum (g.fg:2)" in first and "saves 4 KiB" in first
+    assert re.search(r"^inline +1 +1 +1 ", passes, re.MULTILINE)
+    assert totals.endswith("4 KiB of arena at n=128\n")
+    fusec("compile g.fg")
+    assert fusec("explain g.fgx --dim n=256").stdout.endswith("8 KiB of arena at n=256\n")
+
+
+def test_a_name_cannot_move_the_cursor(fusec):
+    proto = model("g (float[4] x) => (float[4] y) { y = Exp(x) }")
+    proto.graph.name = proto.graph.node[0].name = "a\x1b[2J\nb"
+    onnx.save(proto, "g.onnx")
+    assert fusec("explain g.onnx").stdout.count("a\\x1b[2J\\nb") == 2
+
+
+def test_a_profile_sets_measurements_beside_estimates(fusec):
+    document = json.loads(fusec(f"explain model.fg {PROFILE} --json").stdout)
+    found, whole = (
+        [kernel["profile"] for kernel in document["kernels"]],
+        document["profile"]["total"],
+    )
+    for each in (*found, whole):
+        assert each["speedup"] == pytest.approx(each["unfused_seconds"] / each["seconds"])
+    assert whole["estimated_seconds"] == pytest.approx(sum(x["estimated_seconds"] for x in found))
+    headings = fusec(f"explain model.fg {PROFILE}").stdout.split("\n\n")[1].splitlines()[0]
+    assert "estimated speed-up  measured gain" in headings
+
+
 def test_json_has_kernels_and_passes(fusec, monkeypatch):
     monkeypatch.setenv("FUSEC_CACHE_PLANS", "1")
     fusec("compile model.fg")

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,23 @@ def test_targets_says_what_runs_here(fusec):
     assert re.search(r"^cuda +yes +(yes|no)", listing, re.MULTILINE)
     for row in (r"cpu +yes +yes", r"hip +yes", r"\S+ +\d+ bits +yes", r"\S+ +\d+ bits +no: "):
         assert re.search(f"^{row}", listing, re.MULTILINE)
+
+
+def test_progress_shows_on_a_terminal_and_nowhere_else(fusec):
+    script = "from fusec.cli import main, progress; progress.QUIET_SECONDS = 0; main()"
+    command = [sys.executable, "-c", script, "compile", "model.fg"]
+    environment = os.environ | {"TERM": "xterm", "FORCE_COLOR": "1"}
+    assert subprocess.run(command, capture_output=True, env=environment, check=True).stderr == b""
+    ours, theirs = os.openpty()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=environment) as child:
+        os.close(theirs)
+        shown = b""
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # once the child ends
+            while chunk := terminal.read(4096):
+                shown += chunk
+        assert b"wrote model.fgx" in child.stdout.read()
+    assert b"model.fg: generating code" in shown
+    assert shown.endswith(b"\x1b[2K")  # The line is erased.
 
 
 def test_help_imports_nothing_heavy():
