@@ -14,6 +14,7 @@ class Journal:
     def __init__(self) -> None:
         self.unfused: list[tuple[int, Load]] = []
         """Each nest as a kernel of its own, as at `-O0`."""
+        self.fuses = True
         self.not_inlined: dict[int, str] = {}
         self.not_staged: dict[int, dict[int, str]] = defaultdict(dict)
         """By a nest, and then by an earlier one that it reads, or that reads the same tensor."""

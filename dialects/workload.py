@@ -93,7 +93,7 @@ def _unfused_load(op: ComputeOp, target: Target) -> Load:
     if isinstance(nest.body, Sweep):
         tasks = volume(axis for axis in nest.axes if axis != nest.body.line)
     elif not target.is_gpu:
-        tasks = minimum(tasks, ceil_div(work(nest), _LEAST_TASK))
+        tasks = minimum(tasks, work(nest) // _LEAST_TASK)
     elif read and any(stride(offset(read), axis) == 1 for axis in nest.axes):
         tasks = ceil_div(tasks, _NEIGHBOURS)
     return Load(_instructions(nest, gain), _traffic([op], op.operands, op.results), tasks)

@@ -204,9 +204,10 @@ class _Inliner:
         if op.nest.reduction:
             if len(uses) != 1:
                 return "it is a reduction, and is read in several places"
-            if repeats > 0:
-                return f"its reduction {repeated}"
-            return _why_no_epilogue(*next(iter(uses)))
+            ((read, context),) = uses
+            if context.root.has_loop:
+                return "it is a reduction, and its reader has one already"
+            return f"its reduction {repeated}" if repeats > 0 else _why_no_epilogue(read, context)
         if _only_widens(op) or _only_centres(op):
             return None
         if self.target.matrix_algorithms and repeats > 0 and _rounds_large_input(op):
@@ -305,8 +306,6 @@ class _Inliner:
 
 def _why_no_epilogue(read: Read, context: _Context) -> str | None:
     """Why the consumer of a reduction cannot become its epilogue."""
-    if context.root.has_loop:
-        return "it is a reduction, and its reader has one already"
     if context.conditional:
         return "it is a reduction, and is read under padding, a concat or a lookup"
     loops = context.loops

@@ -40,6 +40,7 @@ class FormKernels(Pass):
     fuse: bool = True
 
     def run(self, module: ModuleOp, compilation: Compilation, statistics: Statistics) -> None:
+        compilation.journal.fuses = self.fuse
         for ops, end in stretches_of(module):
             computes = [op for op in ops if isinstance(op, ComputeOp)]
             self._form(computes, end, compilation, statistics)

@@ -21,6 +21,8 @@ def workloads_of(model: FuncOp, target: Target, journal: Journal) -> Workloads:
     typical = {each.name: estimate(each) for each in extents if isinstance(each, Dim)}
     counted = tuple(_workload(op, formulas) for op in steps)
     unfused = tuple((number, _effort(load, formulas)) for number, load in journal.unfused)
+    if not journal.fuses:  # Then the plan is its own measure.
+        unfused = tuple((n, x.effort) for x in counted for n in x.operations[:1] if x.effort)
     return Workloads(
         tuple(formulas.steps), counted, unfused, (*typical.values(),), roofline_of(target)
     )

@@ -12,7 +12,7 @@ _START = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
-_END = re.compile(r"^\.?Lfunc_end", re.MULTILINE)
+_END = re.compile(r"^\.?Lfunc_end|^\t// \.globl", re.MULTILINE)
 _WORD = re.compile(r"[A-Za-z_][\w.]*")
 
 

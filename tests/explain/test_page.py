@@ -58,7 +58,7 @@ def test_a_line_shows_its_kernel_down_to_assembly(opened):
     show(page, "Source").get_by_role("button", name="y = mix(b) + x").click()
     assert heading(page).startswith("Kernel 1")
     for level, text in zip(
-        LEVELS, ("graph.map", "nest.kernel", "scf.for", "define", "vmulps"), strict=True
+        LEVELS, ("graph.map", "nest.kernel", "scf.for", "define", "retq"), strict=True
     ):
         assert text in show(page, level).inner_text()
 
