@@ -128,6 +128,9 @@ def outcome_of(text, weights, rng):
         return "refused by the call"
     if not wrong:
         return "agrees with the reference"
+    is_transposed = any(isinstance(op, graph.ConvGradInputOp) for op in tensor_ops(module))
+    if is_transposed and not any(np.isfinite(expected[name]).all() for name in wrong):
+        return "differs where an infinite weight meets a transposed convolution's border"
     # Such as sin(1e38 * x * y), for which no two ways of rounding agree.
     for _ in range(4):
         wrong -= differing(with_other_rounding(module, data, inputs, rng), expected, module)
