@@ -67,6 +67,8 @@ class Interpreter:
         if call := self._library_call:
             place, name = call.place, call.function.name
         self.builder.origin = Origin(name, place.file.name, place.line, place.column)
+        places = (each.place for each in self._calls if not each.function.standard)
+        self.builder.calls = tuple((at.file.name, at.line, at.column) for at in places)
         try:
             result = action(*arguments)
         except FusecError as error:

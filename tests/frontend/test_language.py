@@ -10,7 +10,7 @@ from fusec.compiler import fg
 from fusec.compiler.fg.builtins import builtin_scope
 from fusec.compiler.fg.loader import standard_library
 from fusec.dialects import graph
-from fusec.dialects.base import origins
+from fusec.dialects.base import lines_in, origins
 from fusec.errors import FusecError
 from tests.frontend.programs import build, normal, run
 
@@ -189,3 +189,12 @@ def test_the_first_example_of_the_reference_runs():
     weights |= {f"layer.{i}.bias": normal(384) for i in range(6)}
     outputs = run(REFERENCE.split("```")[1], weights, x=normal(2, 3, 384), keep=normal(2, 3) > 0)
     assert {name: y.shape for name, y in outputs.items()} == {"x": (2, 3, 384), "pooled": (2, 384)}
+
+
+def test_an_operation_is_located_in_the_calls_that_led_to_it():
+    text = (
+        "fn f(x) { return relu(x) }\nfn h(x) { return f(x) }\ngraph g(x: f32[2]) { return -h(x) }"
+    )
+    *_, inner, outer, _ = graph.model_of(build(text)[0]).body.block.ops
+    assert [line for _, line in lines_in(inner.location)] == [1, 2, 3]
+    assert [line for _, line in lines_in(outer.location)] == [3]
