@@ -63,8 +63,8 @@ class Trial:
         options = pipeline.Options(weights=weights, opt_level=self.level, threads=self.threads)
         return pipeline.compile_plan(fg.parse(self.case.source), options, self._observe)
 
-    def _observe(self, _, module):
-        self.module = module
+    def _observe(self, stage):
+        module = self.module = stage.module
         attributes = (x for op in model_of(module).walk() for x in op.properties.values())
         if texts := [x.text() for x in attributes if isinstance(x, ScheduleAttr)]:
             self.schedules = " ".join(texts)
