@@ -83,9 +83,8 @@ def entry_for(tensors: Sequence[SSAValue]) -> Block:
 
 
 def _schedule_text(kernel: KernelOp) -> str:
-    plans = (op.plan.text() for op in (kernel, *kernel.stages) if op.plan)
-    tile = f"tile {kernel.tile.text()}: " if kernel.tile and kernel.tile.data else ""
-    return tile + " + ".join(plans)
+    tile = [f"tile {kernel.tile.text()}"] if kernel.tile and kernel.tile.data else []
+    return "; ".join([*tile, *(op.plan.text() for op in (kernel, *kernel.stages) if op.plan)])
 
 
 def _launch(kernel: KernelOp, shared: _Shared) -> None:

@@ -275,7 +275,7 @@ class FusedKernel:
     platform: str
     code: str = field(repr=False)
     schedule: str | None = None
-    """Its algorithms and tiles. Those of several stages or merged kernels are joined by ` + `."""
+    """Its tiles and algorithms: a CPU's stages joined by `; `, a GPU's merged kernels by ` + `."""
     declined: tuple[str, ...] = ()
     """Why each algorithm or tile that was tried before that one could not run it."""
     estimated_seconds: float | None = None

@@ -73,7 +73,7 @@ def _fields(kernel: FusedKernel) -> Iterator[tuple[str, str]]:
     yield "operations", _placed(kernel.operations) or "none"
     yield "inputs", ", ".join(kernel.inputs) or "none"
     yield "outputs", ", ".join(kernel.outputs)
-    for number, part in enumerate(kernel.schedule.split(" + ") if kernel.schedule else ()):
+    for number, part in enumerate(kernel.schedule.split("; ") if kernel.schedule else ()):
         yield "" if number else "schedule", part
     for reason in kernel.declined:
         yield "declined", reason

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
-from typing import Literal
 
-Run = tuple[Literal["same", "removed", "added", "skipped"], str]
-"""Neighbouring lines of one kind. Of those that are skipped, only their count."""
-_Line = tuple[Literal["same", "removed", "added"], str]
+Run = tuple[str, str]
+"""Neighbouring lines that are the `same`, `removed` or `added`, or the count of those `skipped`."""
+_Line = tuple[str, str]
 
 _CONTEXT = 2
 

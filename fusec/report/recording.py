@@ -62,7 +62,7 @@ class Recording:
             self._unlowered = [self.pieces[op] for op in kernels_of(stage.module)]
 
     def _keep_graph(self, ops: list[Operation]) -> None:
-        numbers = {value: number for number, op in enumerate(ops) for value in op.results}
+        numbers: dict[SSAValue, int] = {x: n for n, op in enumerate(ops) for x in op.results}
         self.graph = {
             number: Node(
                 next(iter(origins(op.location)), None),

@@ -85,6 +85,15 @@ def test_groups_dots_and_tensors_lead_to_kernels(opened):
     assert heading(page).startswith("Kernel 1")
 
 
+def test_it_steps_from_kernel_to_kernel(opened):
+    page = opened(write_fg())
+    page.get_by_role("button", name="Next").click()
+    assert heading(page).startswith("Kernel 1")
+    assert page.get_by_role("button", name="Next").count() == 0
+    page.get_by_role("button", name="kernel 0", exact=True).click()
+    assert heading(page).startswith("Kernel 0")
+
+
 def test_a_pass_shows_its_change(opened):
     panel = show(opened(write_fg()), "Passes")
     panel.get_by_role("button", name="graph-to-nest").click()

@@ -6,7 +6,7 @@ const model = JSON.parse(document.getElementById("contents").textContent);
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "onclick") node.addEventListener("click", value);
-    else if (name === "colour") node.style.setProperty("--colour", value);
+    else if (name === "colour" || name === "size") node.style.setProperty(`--${name}`, value);
     else node.setAttribute(name, value);
   }
   for (const child of children.flat(Infinity)) if (child) node.append(child);
@@ -32,7 +32,7 @@ function tabs(makers, first, onShow = () => {}) {
     }
     for (const [each, panel] of panels) panel.hidden = each !== name;
     for (const each of buttons) each.setAttribute("aria-selected", each.textContent === name);
-    onShow(name, panels.get(name));
+    onShow(name);
   }
   const fragment = new DocumentFragment();
   fragment.append(row);

@@ -52,8 +52,8 @@ function graphView() {
   const { width, height, edges } = layOut(boxes, 18, 26);
   const viewBox = `-16 -4 ${width + 32} ${height + 8}`;
   return [
-    note("Each frame is one kernel, round the source operations that are fused into it."),
-    svg("svg", { width: width + 32, height: height + 8, viewBox },
+    note("Each frame is a kernel, and holds the source operations that are fused into it."),
+    svg("svg", { class: "graph", size: `${width + 32}px`, viewBox },
       svg("path", { class: "edge", d: edges }),
       boxes.map((box) => (box.kernel ? drawGroup(box) : drawNode(box)))),
   ];

@@ -11,9 +11,9 @@ function layOut(boxes, gapX, gapY) {
     box.rank = largest(box.reads.map((n) => boxes[n].rank + 1));
     for (const n of box.reads) readers[n].push(box);
   }
-  // What only feeds others sinks to just above the first of them.
+  // A box sinks to just above its first reader, where that lengthens no more edges than it shortens.
   for (let n = boxes.length - 1; n >= 0; n--) {
-    if (readers[n].length > boxes[n].reads.length - 1 && readers[n].length) {
+    if (readers[n].length >= Math.max(1, boxes[n].reads.length)) {
       boxes[n].rank = readers[n].reduce((low, each) => Math.min(low, each.rank), Infinity) - 1;
     }
   }
@@ -46,7 +46,7 @@ function layOut(boxes, gapX, gapY) {
   return { width, height: Math.max(0, top - gapY), edges: edges.join("") };
 }
 
-/** Puts each under what it reads, as near as its neighbours allow, with the widest in the middle. */
+/** Orders a rank by the positions of what each reads, and centres it. */
 function spread(rank, gap) {
   for (const each of rank) {
     const sum = each.above.reduce((total, above) => total + above.x, 0);

@@ -12,14 +12,14 @@ function summary() {
     timed("measured", model.measured),
     fact(bytes(model.weightBytes), " of weights"),
     fact(bytes(model.arenaBytes), " of arena"),
-    model.dims.length && html("span", {}, `at ${model.dims.map((dim) => dim.join("=")).join(", ")}`),
+    model.dims.length && html("span", {}, `at ${model.dims.map((dim) => dim.join("=")).join(", ")} (set with --dim)`),
   ];
 }
 
 filled(document.getElementById("summary"), {}, summary());
 if (model.kernels.length) choose(0);
 const views = { Graph: graphView, Source: sourceView, Passes: passesView, Roofline: rooflineView, Arena: arenaView };
-document.getElementById("views").append(tabs(views, "Graph", (name, panel) => {
+document.getElementById("views").append(tabs(views, "Graph", (name) => {
   document.body.classList.toggle("whole", name === "Passes");
-  panel.querySelector(".group.chosen, .line.chosen")?.scrollIntoView({ block: "nearest" });
+  reveal();
 }));
