@@ -29,7 +29,7 @@ from fusec.runtime.gpu.device import (
 
 _GET_A_DRIVER = (
     "install your GPU's driver with its OpenCL support, "
-    "or one that runs on the CPU: pip install 'pyopencl[pocl]'"
+    "or one that runs on the CPU and needs gcc: pip install 'pyopencl[pocl]'"
 )
 _POCL = "Portable Computing Language"
 _Parameters = ParamSpec("_Parameters")
