@@ -19,6 +19,7 @@ from fusec.runtime import description, memory
 from fusec.runtime.checksum import CopyAt, copy_and_sum
 from fusec.runtime.files import as_path, replacing
 from fusec.runtime.plan import Plan
+from fusec.runtime.validation import validate
 
 MAGIC = b"\x89FGX\r\n\x1a\n"
 VERSION = 2
@@ -27,6 +28,8 @@ _HEADER = Struct("<8sQQQQ")
 """Magic, version, length of the description, start of the data, length of the file."""
 _CHECKSUM = Struct("<I")
 _DATA_ALIGNMENT = 4096
+_MALFORMED = cbor2.CBORError, AttributeError, LookupError, OverflowError, TypeError, ValueError
+"""What comes of taking apart values that do not have the description's form."""
 
 
 def write(plan: Plan, path: str | os.PathLike[str]) -> None:
@@ -135,14 +138,23 @@ def _restore(length: int, copy_at: CopyAt) -> Plan:
     def fetch(extent: description.Extent, shape: tuple[int, ...], dtype: description.Type) -> Array:
         start, size = data_start + extent[0], extent[1]
         array = block.array(shape, dtype, start)
-        if array.nbytes != size or start % memory.ALIGNMENT or start + size > len(body):
+        is_inside = data_start <= start <= len(body) - size
+        if (
+            array.nbytes != size
+            or array.shape != shape
+            or start % memory.ALIGNMENT
+            or not is_inside
+        ):
             raise ValueError(f"bad extent {extent}")
         return array
 
     try:
-        return description.restore(cbor2.loads(body.data[_HEADER.size :][:described_bytes]), fetch)
-    except (cbor2.CBORError, LookupError, TypeError, ValueError) as error:
-        raise FusecError(f"the file is damaged: its description is invalid ({error})") from None
+        plan = description.restore(cbor2.loads(body.data[_HEADER.size :][:described_bytes]), fetch)
+        validate(plan)
+    except _MALFORMED as error:
+        fault = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise FusecError(f"the file is damaged: its description is invalid ({fault})") from None
+    return plan
 
 
 def _check_header(header: bytes, actual_length: int) -> tuple[int, int]:

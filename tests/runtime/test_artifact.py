@@ -1,10 +1,8 @@
 import os
-import struct
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
-import cbor2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -17,6 +15,7 @@ from fusec.runtime.cpu import jit
 from fusec.runtime.executable import Executable
 from fusec.runtime.plan import Requirement
 from tests.runtime import plans
+from tests.runtime.mutations import with_description
 from tests.runtime.plans import BIAS, rows
 
 
@@ -27,15 +26,7 @@ def path(tmp_path):
 
 
 def edit_description(path, edit):
-    """Rewrites the file as docs/artifacts.md lays it out."""
-    contents = path.read_bytes()
-    magic, version, size, start, length = struct.unpack_from("<8sQQQQ", contents)
-    description = cbor2.loads(contents[40 : 40 + size])
-    edit(description)
-    described = cbor2.dumps(description)
-    head = struct.pack("<8sQQQQ", magic, version, len(described), start, length) + described
-    body = head.ljust(start, b"\0") + contents[start:-4]
-    path.write_bytes(body + struct.pack("<I", zlib.crc32(body)))
+    path.write_bytes(with_description(path.read_bytes(), edit))
 
 
 def test_a_file_of_version_1_still_opens_and_runs():
