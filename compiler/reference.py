@@ -4,7 +4,7 @@ Floats are accumulated in f64 and rounded once. Views give NumPy views.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -198,32 +198,34 @@ def _along(
 # Windows
 
 
-class _Windows:
-    """A padded copy of an input, and the elements of it that each tap of the window meets."""
+class _Tap(NamedTuple):
+    """One position in a window, as indices. No padding is stored, so it may have any width."""
 
-    def __init__(
-        self,
-        op: graph.WindowOp,
-        x: Array,
-        window: Extents,
-        output: Extents,
-        dims: Dims,
-        fill: Number = 0,
-    ) -> None:
-        self.window, self.dilation = window, np.array(op.dilation.data)
-        self.stride, self.shape = (1, 1, *op.stride.data), (*x.shape[:2], *output[2:])
-        padding = np.array(_numbers(op.padding.data, dims))
-        before, self.first = np.maximum(padding, 0), np.maximum(-padding, 0)
-        reach = self.first + np.multiply(output[2:], op.stride.data) + self.dilation * window
-        space = np.maximum(before + x.shape[2:], reach)
-        self.padded = _embedded(x, (0, 0, *before), (*x.shape[:2], *space), fill)
-        self.unpadded = _strided(self.padded, (0, 0, *before), [1] * x.ndim, x.shape)
+    weights: tuple[Any, ...]
+    outputs: tuple[Any, ...]
+    """Those for which it lies within the input."""
+    inputs: tuple[Any, ...]
+    """What it meets for those."""
 
-    def __iter__(self) -> Iterator[tuple[tuple[Any, ...], Array]]:
-        """Each tap as an index into the weights, with a view that has the output's positions."""
-        for tap in np.ndindex(self.window):
-            start = (0, 0, *(self.first + self.dilation * tap))
-            yield (..., *tap), _strided(self.padded, start, self.stride, self.shape)
+    def met(self, x: Array, output: Extents, fill: Number = 0) -> Array:
+        met = np.full((*x.shape[:2], *output[2:]), fill, x.dtype)
+        met[self.outputs] = x[self.inputs]
+        return met
+
+
+def _taps(
+    op: graph.WindowOp, input: Extents, window: Extents, output: Extents, dims: Dims
+) -> Iterator[_Tap]:
+    padding = _numbers(op.padding.data, dims)
+    for tap in np.ndindex(window):
+        outputs, inputs = list[slice](), list[slice]()
+        for axis, stride in enumerate(op.stride.data):
+            offset = tap[axis] * op.dilation.data[axis] - padding[axis]
+            first = max(0, -(offset // stride))
+            end = max(first, min(output[2 + axis], -((offset - input[2 + axis]) // stride)))
+            outputs.append(slice(first, end))
+            inputs.append(slice(first * stride + offset, end * stride + offset, stride))
+        yield _Tap((..., *tap), (..., *outputs), (..., *inputs))
 
 
 def _grouped(x: Array, groups: int) -> Array:
@@ -239,33 +241,34 @@ def _grouped_tap(w: Array, groups: int) -> Array:
 def _conv(op: graph.ConvOp, x: Array, w: Array, shape: Extents, dims: Dims) -> Array:
     groups = op.groups.data
     y = _grouped(np.zeros(shape, x.dtype), groups)
-    for tap, met in _Windows(op, x, w.shape[2:], shape, dims):
-        y += _grouped_tap(w[tap], groups) @ _grouped(met, groups)
+    for tap in _taps(op, x.shape, w.shape[2:], shape, dims):
+        y += _grouped_tap(w[tap.weights], groups) @ _grouped(tap.met(x, shape), groups)
     return y.reshape(shape)
 
 
 def _conv_grad_input(
     op: graph.ConvGradInputOp, y: Array, w: Array, shape: Extents, dims: Dims
 ) -> Array:
-    groups = op.groups.data
-    windows = _Windows(op, np.zeros(shape, y.dtype), w.shape[2:], y.shape, dims)
-    for tap, met in windows:
-        met += (_grouped_tap(w[tap], groups).mT @ _grouped(y, groups)).reshape(met.shape)
-    return windows.unpadded
+    groups, x = op.groups.data, np.zeros(shape, y.dtype)
+    for tap in _taps(op, shape, w.shape[2:], y.shape, dims):
+        shares = _grouped_tap(w[tap.weights], groups).mT @ _grouped(y, groups)
+        x[tap.inputs] += shares.reshape(*shape[:2], *y.shape[2:])[tap.outputs]
+    return x
 
 
 def _conv_grad_weight(
     op: graph.ConvGradWeightOp, x: Array, y: Array, shape: Extents, dims: Dims
 ) -> Array:
     groups, w = op.groups.data, np.zeros(shape, x.dtype)
-    for tap, met in _Windows(op, x, shape[2:], y.shape, dims):
-        w[tap] = (_grouped(y, groups) @ _grouped(met, groups).mT).sum(0, x.dtype).reshape(shape[:2])
+    for tap in _taps(op, x.shape, shape[2:], y.shape, dims):
+        products = _grouped(y, groups) @ _grouped(tap.met(x, y.shape), groups).mT
+        w[tap.weights] = products.sum(0, x.dtype).reshape(shape[:2])
     return w
 
 
 def _pool(op: graph.PoolOp, x: Array, shape: Extents, dims: Dims) -> Array:
     start = scalar.identity(op.kind.data, op.tensor.dtype)
     y = np.full(shape, start, x.dtype)
-    for _, met in _Windows(op, x, _numbers(op.window.data, dims), shape, dims, start):
-        _ufunc(op.kind.data)(y, met, out=y)
+    for tap in _taps(op, x.shape, _numbers(op.window.data, dims), shape, dims):
+        _ufunc(op.kind.data)(y, tap.met(x, shape, start), out=y)
     return y

@@ -206,11 +206,17 @@ def checked_size(size: Index) -> Index:
         len(str(size)) <= MAX_SIZE_CHARACTERS,
         f"a size grows past the limit of {MAX_SIZE_CHARACTERS} characters when written out",
     )
-    ensure(
-        all(abs(coefficient) < 2**63 for _, coefficient in index.terms(size)),
-        f"the size {size} does not fit in 64 bits",
-    )
+    ensure(_has_small_coefficients(size), f"the size {size} does not fit in 64 bits")
     return size
+
+
+@remembered
+def _has_small_coefficients(size: Index) -> bool:
+    terms = index.terms(size)
+    inner = (x for monomial, _ in terms for x in monomial if isinstance(x, index.Binary))
+    return all(abs(coefficient) < 2**63 for _, coefficient in terms) and all(
+        _has_small_coefficients(operand) for each in inner for operand in each.operands
+    )
 
 
 def check_shape(shape: Sequence[Index], element_bytes: int = 1) -> None:

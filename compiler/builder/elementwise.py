@@ -9,7 +9,7 @@ import numpy as np
 
 from fusec.compiler.builder import views
 from fusec.compiler.builder.core import Builder, BuildError, Value, checked_size, ensure
-from fusec.dialects import graph, scalar
+from fusec.dialects import graph, index, scalar
 from fusec.dialects.index import Expr, Index
 from fusec.dtypes import DType, Number
 
@@ -69,9 +69,10 @@ def as_tensor(builder: Builder, operand: Operand, dtype: DType) -> Value:
         return operand.retype(dtype)
     if isinstance(operand, Expr):
         ensure(dtype is not DType.BOOL, f"the size {operand} is not a value of bool")
-        return cast(
-            builder.emit(graph.SizeOp, (), DType.I64, (), value=checked_size(operand)), dtype
-        )
+        if abs(index.estimate(checked_size(operand), 2**31)) >= 2**63:  # As `n ** 3` soon is.
+            for room in (2**62 - operand, 2**62 + operand):  # These must fit too.
+                builder.require(room, f"the size {operand} does not fit in 64 bits")
+        return cast(builder.emit(graph.SizeOp, (), DType.I64, (), value=operand), dtype)
     return builder.emit(graph.FullOp, (), dtype, (), value=number_as(operand, dtype))
 
 

@@ -106,3 +106,14 @@ def test_arithmetic_in_a_signature():
     graph g(x: f32[n, W], y: f32[n + 1, W // 2]) { z = halves(x) + y[1:, None]; return z }"""
     x, y = normal(3, 8), normal(4, 4)
     assert_same(run(text, x=x, y=y)["z"], x.reshape(3, 2, 4) + y[1:, None])
+
+
+def test_a_size_past_64_bits_is_refused_and_does_not_wrap():
+    text = "graph g(x: f32[n]) { return x / n ** 8 }"
+    assert_same(run(text, x=normal(200))["output0"] * 200.0**8, normal(200))
+    with pytest.raises(FusecError, match="does not fit in 64 bits"):
+        run(text, x=normal(300))
+    either_sign = "graph g(x: f32[n]) { return x * (n ** 3 - 100) }"
+    for n in (2, 7):
+        assert_same(run(either_sign, x=normal(n))["output0"], normal(n) * (n**3 - 100))
+    assert "64 bits" in error_of("graph g(x: f32[n]) { return var(x, ddof=2 ** 100) }")

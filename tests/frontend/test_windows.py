@@ -112,3 +112,10 @@ POOLS = {
 def test_pool(expression, named):
     x = normal(2, 3, 7, 6) - 3
     assert_same(value_of(expression, named, x=x), POOLS[expression](x))
+
+
+def test_strides_and_padding_cost_the_reference_no_memory():
+    x, far = normal(1, 1, 2, 2), 2**20
+    pooled, padded = value_of(f"max_pool(x, 2, {far}), conv(x, x, None, {far}, {far})", x=x)
+    assert_same(pooled, x.max(keepdims=True))
+    assert_same(padded, np.pad((x * x).sum(keepdims=True), [(0, 0), (0, 0), (1, 1), (1, 1)]))
