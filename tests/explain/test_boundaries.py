@@ -23,7 +23,7 @@ def kernels(inputs, body, **options):
         (f"x: {SQUARE}", "y = exp(x)\nreturn y, y.T * y", CPU, ["an output", "share no axis"]),
         (f"x: {SQUARE}", "return exp(cumsum(x, axis=1))", CPU, ["a whole line", "to itself"]),
         (f"x: {SQUARE}", "return x - sum(x, axis=0).T[::-1]", CPU, ["1024 times over"]),
-        (f"x: {SQUARE}", "return sum(x @ x, axis=1)", GPU, ["would lose its tiles"]),
+        ("x: f32[4096, 4096]", "return softmax(x @ x)", GPU, ["would lose its tiles"]),
         ("x: f32[16777216]", "return sum(x)", GPU, ["steps of one operation"]),
         ("x: f32[16777216]", "return sum(x)", CPU, ["steps of one operation"]),
     ],
