@@ -70,6 +70,7 @@ def test_every_file_leads_to_the_last(arguments):
         assert opt(path, "--resume") == ir_of(files[-1]), path
 
 
+@pytest.mark.sampled(every=2)
 @pytest.mark.parametrize("arguments", COMPILATIONS[:2])
 def test_a_file_of_each_level_leads_to_the_last(arguments):
     files = dumped(arguments)

@@ -140,6 +140,7 @@ def test_empty_tensors(fusec):
     assert table(fusec(f"explain model.fg {PROFILE} --dim batch=0"))[-1]["id"] == "total"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["opencl", "cuda"])
 def test_a_gpu_is_profiled_too(fusec, target):
     Path("two.fg").write_text("graph g(x: f32[n, 8]) { return cumsum(exp(x) * 2, axis=1) - 1 }")

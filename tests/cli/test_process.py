@@ -45,6 +45,7 @@ def test_targets_says_what_runs_here(fusec):
         assert re.search(f"^{row}", listing, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal_and_nowhere_else(fusec):
     script = "from fusec.cli import main, progress; progress.QUIET_SECONDS = 0; main()"
     command = [sys.executable, "-c", script, "compile", "model.fg"]

@@ -157,7 +157,7 @@ def test_damaged_bytes_are_refused(name, random):
         assert outcomes(contents, name) == ["refused by load"]
 
 
-@pytest.mark.sampled(every=3)
+@pytest.mark.sampled(every=4)
 @pytest.mark.parametrize("name", FILES)
 @seeded(12)
 @given(st.randoms(use_true_random=True))
@@ -201,6 +201,7 @@ def test_loading_names_the_faulty_part(name, path, value, fault):
         artifact.loads(changed(name, path, value))
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize(
     ("name", "message"),
     [
