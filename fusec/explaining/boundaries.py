@@ -55,13 +55,13 @@ def _by_side(
 
 
 def _why_not_staged(earlier: _Side, later: _Side, journal: Journal) -> dict[int, str]:
-    """By the operation that defines the earlier nest."""
-    return {
-        source: reason
-        for number in sorted(later.operations)
-        for source, reason in journal.not_staged.get(number, {}).items()
-        if source in earlier.operations
-    }
+    """By the operation that defines the earlier nest. Its first reader's decides the others'."""
+    reasons: dict[int, str] = {}
+    for number in sorted(later.operations):
+        for source, reason in journal.not_staged.get(number, {}).items():
+            if source in earlier.operations:
+                reasons.setdefault(source, reason)
+    return reasons
 
 
 def _why_not_fused(producer: _Side, consumer: _Side, journal: Journal) -> str:

@@ -42,7 +42,7 @@ def test_it_describes_each_kernel_and_ends_with_passes_and_the_arena(fusec):
     Path("g.fg").write_text("graph g(x: f32[n, 8]) {\n  s = cumsum(x * 2, axis=1)\n  return -s\n}")
     first, second, passes, totals = fusec("explain g.fg").stdout.split("\n\n")
     title, *lines = second.splitlines()
-    fields = dict(re.split(r"\s{2,}", line.strip()) for line in lines)
+    fields = dict(re.split(r"\s{2,}", line.strip()) for line in lines if line[2] != " ")
     assert title == "kernel 1: neg (elementwise)"
     assert list(fields) == ["operations", "inputs", "outputs", "schedule", "estimate", "not fused"]
     assert (fields["operations"], fields["inputs"]) == ("neg (g.fg:3)", "s")
