@@ -23,7 +23,8 @@ class Journal:
         self.not_inlined[_number(op)] = reason
 
     def note_apart(self, earlier: Operation, later: Operation, reason: str) -> None:
-        self.not_staged[_number(later)][_number(earlier)] = reason
+        """Of the nests that one operation became, the first decides."""
+        self.not_staged[_number(later)].setdefault(_number(earlier), reason)
 
 
 def _number(op: Operation) -> int:

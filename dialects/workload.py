@@ -21,6 +21,7 @@ from fusec.dialects.index import (
     total,
 )
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest
+from fusec.dialects.products import Product
 from fusec.dialects.schedule import MatrixSoftmax, MatrixTiles, RegisterTiles, Winograd
 from fusec.dialects.target import Target
 from fusec.dialects.term import Apply, Dot, Guard, Lookup, Read, Reduce, Sweep, Term
@@ -34,6 +35,8 @@ _TENSOR_CORE_GAINS = {2: 12, 4: 6}
 """Over a GPU's other arithmetic, by the bytes of a factor."""
 _LEAST_TASK = 30_000
 """The instructions that are worth a thread of a CPU."""
+_TILES = 32 * 64, 128 * 128
+"""Of a GPU's product. They shrink until about half of the cores have one."""
 _NEIGHBOURS = 32
 """The results that one task of a GPU takes, if they come from neighbouring columns."""
 
@@ -89,14 +92,22 @@ def _unfused_load(op: ComputeOp, target: Target) -> Load:
     nest, gain = op.nest, 1
     if target.matrix_algorithms and (_factor_bytes(nest) == 2 or target.precision == "tf32"):
         gain = _tensor_core_gain(nest)
-    tasks, read = nest.size, largest_read(nest.body)
+    size = _traffic([op], op.operands, op.results)
+    return Load(_instructions(nest, gain), size, _likely_tasks(nest, target))
+
+
+def _likely_tasks(nest: Nest, target: Target) -> Index:
+    """Unsplit, a reduction or a sweep has no more than it has results or lines."""
     if isinstance(nest.body, Sweep):
-        tasks = volume(axis for axis in nest.axes if axis != nest.body.line)
-    elif not target.is_gpu:
-        tasks = minimum(tasks, work(nest) // _LEAST_TASK)
-    elif read and any(stride(offset(read), axis) == 1 for axis in nest.axes):
-        tasks = ceil_div(tasks, _NEIGHBOURS)
-    return Load(_instructions(nest, gain), _traffic([op], op.operands, op.results), tasks)
+        return volume(axis for axis in nest.axes if axis != nest.body.line)
+    if not target.is_gpu:
+        return minimum(nest.size, work(nest) // _LEAST_TASK)
+    if Product.match(nest):
+        small, large = (ceil_div(nest.size, tile) for tile in _TILES)
+        return maximum(large, minimum(small, target.threads // 2))
+    read = largest_read(nest.body)
+    by_columns = read and any(stride(offset(read), axis) == 1 for axis in nest.axes)
+    return ceil_div(nest.size, _NEIGHBOURS) if by_columns else nest.size
 
 
 def _instructions(nest: Nest, gain: int) -> Index:

@@ -37,6 +37,8 @@ LARGEST_TERM = 192
 MOST_DIVISIONS = 24
 LARGE_INPUT = 1 << 18
 """In elements. Rounding fewer again for each tile costs less than a launch."""
+_COMPARING = "argsort", "merge", "collect"
+"""The sweeps that evaluate their operand at every comparison."""
 
 
 @dataclass(eq=False)
@@ -200,7 +202,7 @@ class _Inliner:
             return f"{op.nest.body.kind} makes a whole line at a time"
         size = typical(op.tensor.size)
         repeats = sum(context.evaluations(read, self.target) for read, context in uses) / size - 1
-        repeated = f"would be computed {round(repeats + 1, 1):g} times over"
+        repeated = _repetition(repeats, uses)
         if op.nest.reduction:
             if len(uses) != 1:
                 return "it is a reduction, and is read in several places"
@@ -273,8 +275,7 @@ class _Inliner:
                     context, loops=loops, looped=True, contracted=contracted, in_windows=in_windows
                 )
             elif isinstance(node, Sweep):
-                # A sort evaluates its operand at every comparison.
-                passes = (node.step,) if node.kind in ("argsort", "merge", "collect") else ()
+                passes = (node.step,) if node.kind in _COMPARING else ()
                 context = replace(context, loops=context.loops + passes, looped=True)
             for child in node.children:
                 if (child, context) not in seen:
@@ -302,6 +303,13 @@ class _Inliner:
                 op.detach()
                 op.erase()
                 statistics.nodes_removed += 1
+
+
+def _repetition(repeats: float, uses: _Uses) -> str:
+    readers = (context.root.op.nest.body for _, context in uses)
+    if any(isinstance(each, Sweep) and each.kind in _COMPARING for each in readers):
+        return "would be computed again at every comparison of a sort"
+    return f"would be computed {f'{repeats + 1:,.1f}'.removesuffix('.0')} times over"
 
 
 def _why_no_epilogue(read: Read, context: _Context) -> str | None:

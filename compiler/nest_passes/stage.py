@@ -72,6 +72,10 @@ class _Grouping:
         """Those that are in a group already."""
 
     def add(self, op: ComputeOp, fuse: bool) -> None:
+        for value in op.operands:
+            if isinstance(kernel := value.owner, KernelOp):
+                stage = kernel.yielded[kernel.results.index(value)]
+                self._keep_apart(op, [stage], "a user's operation runs between them")
         attention = attention_from(op, self.target) if fuse and self.target.is_gpu else None
         if attention and all(x in self.ops and x not in self.group_of for x in attention.rows):
             # Its stages pay only all together, so they cannot join one at a time.

@@ -133,7 +133,7 @@ class Compiler:
 
     def _compile(self, fixed: Fixed | None) -> Plan | Need:
         self._fixed, self.passes = fixed, []
-        with Progress(self._job.model.name) as progress:
+        with self._progress() as progress:
             observe = partial(self._observe, progress)
             result, self._was_cached = caching.compiled(self._subject, self.options, fixed, observe)
         return result
@@ -156,11 +156,15 @@ class Compiler:
     def text(self, level: Level) -> str:
         from fusec import pipeline
 
-        with Progress(self._job.model.name) as progress:
+        with self._progress() as progress:
             observe = partial(self._observe, progress)
             text = pipeline.emit(self._subject.parsed(), self.options, level, observe)
         self._show_statistics(err=True)  # standard output is for the text alone
         return text if text.endswith("\n") else text + "\n"
+
+    def _progress(self) -> Progress:
+        """The tuner shows its own, with no thread that would disturb its timings."""
+        return Progress(self._job.model.name, is_shown=not self.options.tune)
 
     def _observe(self, progress: Progress, stage: "Stage") -> None:
         _follow(progress, stage)

@@ -38,7 +38,9 @@ def explain(job: Job, profiling: Profiling | None, as_json: bool, page: Path | N
     compiler = None
     if not job.is_compiled:
         compiler = compiling.Compiler(
-            replace(job, stats=job.stats and bool(profiling) and not as_json),  # the rest have them
+            replace(
+                job, stats=job.stats and bool(profiling or page) and not as_json
+            ),  # the rest have them
             page,
             needs_device=bool(profiling),
             needs_passes=as_json or bool(page) or not profiling,
@@ -48,7 +50,7 @@ def explain(job: Job, profiling: Profiling | None, as_json: bool, page: Path | N
         plan, measured = _profiled(job, compiler, profiling)
     else:
         plan, measured = compiler.plan() if compiler else running.load_plan(job), None
-    dims = job.dims if job.is_compiled else {}
+    dims = measured.dims if measured else job.dims if job.is_compiled else {}
     passes = compiler.passes if compiler else []
 
     if page and compiler and recording:
@@ -90,8 +92,7 @@ def _profiled(
     given = tensors.read_inputs(profiling.input_files)
     plan, inputs, device = running.plan_and_inputs(job, compiler, given, profiling.seed)
     unfused = compiler and compiler.unfused_plan()
-    with running.noting_made_up(len(inputs) > len(given)), Progress(job.model.name) as progress:
-        progress.activity = "timing"
+    with running.noting_made_up(len(inputs) > len(given)):
         return plan, profile(
             plan,
             inputs,

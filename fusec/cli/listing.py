@@ -9,7 +9,7 @@ import click
 
 from fusec.cli import console
 from fusec.errors import FusecError
-from fusec.explaining.sized import Sized
+from fusec.explaining.sized import Sized, count_operations
 from fusec.runtime.memory import describe_bytes
 from fusec.runtime.plan import Boundary, FusedKernel, Plan, SourceOperation, StableHloCode
 from fusec.runtime.sizes import Sizes
@@ -126,7 +126,7 @@ def _show_module(plan: Plan) -> None:
 
 
 def _heading(plan: Plan) -> str:
-    operations = console.count(sum(len(k.operations) for k in plan.kernels), "operation")
+    operations = console.count(count_operations(plan), "operation")
     return f"{console.printable(plan.name)}: {operations}"
 
 

@@ -10,6 +10,8 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from fusec.cli.console import printable
+
 QUIET_SECONDS = 1.0
 """What ends sooner shows nothing."""
 
@@ -17,9 +19,14 @@ QUIET_SECONDS = 1.0
 class Progress:
     """One line on standard error, which is erased at the end."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, *, is_shown: bool = True) -> None:
         self.activity = "reading"
-        self._title, self._start, self._spinner = title, time.monotonic(), Spinner("line")
+        self._is_shown = is_shown and sys.stderr.isatty()  # rich would also go by FORCE_COLOR
+        self._title, self._start, self._spinner = (
+            printable(title),
+            time.monotonic(),
+            Spinner("line"),
+        )
         self._live = Live(
             console=Console(stderr=True),
             get_renderable=self._line,
@@ -35,7 +42,7 @@ class Progress:
         return self._spinner
 
     def __enter__(self) -> Self:
-        if sys.stderr.isatty():  # rich would also take FORCE_COLOR for a terminal
+        if self._is_shown:
             self._live.start()
         return self
 

@@ -12,6 +12,8 @@ from fusec.dialects.journal import Journal
 from fusec.dialects.kernel import LaunchOp, PythonOp
 from fusec.runtime.plan import Boundary
 
+_NOT_TRIED = "only readers that follow one another in the graph are tried together"
+
 
 class _Side(NamedTuple):
     id: int
@@ -36,7 +38,7 @@ def boundaries_of(
         elif siblings := _by_side(read, readers, name_of):
             other = max(siblings)
             reason = "; ".join(_why_not_staged(other, side, journal).values())
-            reason = reason or "neither needs the other"
+            reason = reason or (_NOT_TRIED if journal.fuses else "fusion is off")
             yield (Boundary(other.id, siblings[other], f"both only read it, and {reason}"),)
         else:
             yield (Boundary(position - 1, (), "they share no tensor"),) if position else ()
@@ -72,7 +74,7 @@ def _why_not_fused(producer: _Side, consumer: _Side, journal: Journal) -> str:
     if producer.operations == consumer.operations:
         return "they are steps of one operation, cut so that more cores can share it"
     if not (not_staged := _why_not_staged(producer, consumer, journal)):
-        return "they were parted later: by tuning, by a user's operation, or for want of buffers"
+        return "fusion joined them, and tuning or a lack of buffers parted them later"
     not_inlined = [journal.not_inlined[x] for x in not_staged if x in journal.not_inlined]
     staging = " and ".join(dict.fromkeys(not_staged.values()))
     if not not_inlined:

@@ -9,6 +9,14 @@ from fusec.runtime.plan import Plan
 from fusec.runtime.sizes import EXAMPLE_SIZES, evaluate
 
 
+def count_operations(plan: Plan) -> int:
+    """Of the source. Kernels that end with the same operation are its steps, and count once."""
+    steps = plan.workloads.steps if plan.workloads else ()
+    ends = [step.operations[-1:] for step in steps] or [()] * len(plan.kernels)
+    last = {end or kernel.id: kernel for end, kernel in zip(ends, plan.kernels, strict=True)}
+    return sum(len(kernel.operations) for kernel in last.values())
+
+
 class Sized:
     """A dimension that is not given has the size that the cost models assumed."""
 

@@ -16,13 +16,18 @@ from fusec.runtime.plan import Effort, Workload, Workloads
 
 def workloads_of(model: FuncOp, target: Target, journal: Journal) -> Workloads:
     formulas = Formulas(dims_of(model))
-    steps = (op for op in model.body.ops if isinstance(op, LaunchOp | PythonOp))
+    steps = [op for op in model.body.ops if isinstance(op, LaunchOp | PythonOp)]
     extents = (extent for argument in model.args for extent in tensor_of(argument).shape)
     typical = {each.name: estimate(each) for each in extents if isinstance(each, Dim)}
     counted = tuple(_workload(op, formulas) for op in steps)
-    unfused = tuple((number, _effort(load, formulas)) for number, load in journal.unfused)
-    if not journal.fuses:  # Then the plan is its own measure.
-        unfused = tuple((n, x.effort) for x in counted for n in x.operations[:1] if x.effort)
+    loads = [*journal.unfused] if journal.fuses else []
+    for op in steps:
+        if op.operation or not journal.fuses:
+            # Of a user's operation it is only known what it keeps out of memory.
+            load = _load(op)
+            load = load._replace(bytes=load.bytes + 2 * op.saved.data)
+            loads += [(number, load) for number in numbers_in(op.location)[:1]]
+    unfused = tuple((number, _effort(load, formulas)) for number, load in loads)
     return Workloads(
         tuple(formulas.steps), counted, unfused, (*typical.values(),), roofline_of(target)
     )
@@ -32,13 +37,17 @@ def _effort(load: Load, formulas: Formulas) -> Effort:
     return formulas.of(load.instructions), formulas.of(load.bytes), formulas.of(load.tasks)
 
 
-def _workload(op: LaunchOp | PythonOp, formulas: Formulas) -> Workload:
+def _load(op: LaunchOp | PythonOp) -> Load:
     """A user's operation is taken to read and write the whole of each tensor."""
     size = total(tensor_of(value).bytes for value in (*op.read, *op.written))
-    flops, load = None, Load(op.work.data, size, 1)
-    if isinstance(op, LaunchOp):
-        flops, instructions = op.flops, op.instructions or op.work
-        load = Load(instructions.data, op.traffic.data if op.traffic else size, op.tasks.data)
+    if isinstance(op, PythonOp):
+        return Load(op.work.data, size, 1)
+    instructions = op.instructions or op.work
+    return Load(instructions.data, op.traffic.data if op.traffic else size, op.tasks.data)
+
+
+def _workload(op: LaunchOp | PythonOp, formulas: Formulas) -> Workload:
+    flops, load = op.flops if isinstance(op, LaunchOp) else None, _load(op)
     largest = max(map(tensor_of, op.written), key=lambda tensor: estimate(tensor.bytes))
     return Workload(
         flops=formulas.of(flops.data) if flops else None,

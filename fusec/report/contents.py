@@ -11,7 +11,9 @@ from xdsl.ir import SSAValue
 from fusec.compiler import fg
 from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
-from fusec.explaining.sized import Sized
+from fusec.dialects.base import Origin
+from fusec.dialects.graph import model_of, outputs_of
+from fusec.explaining.sized import Sized, count_operations
 from fusec.options import Options
 from fusec.profiling.figures import Profile
 from fusec.profiling.peaks import Peaks
@@ -50,8 +52,10 @@ def describe(
         "platform": plan.platform,
         "optLevel": options.opt_level,
         "dims": list(sized.dims.items()),
+        "operations": count_operations(plan),
         "inputs": [each.name for each in plan.inputs],
         "outputs": [each.name for each in plan.outputs],
+        "reads": _reads(plan, recording),
         "weightBytes": sum(weight.nbytes for weight in plan.weights),
         "arenaBytes": sized.arena_bytes,
         "estimate": {"seconds": sized.seconds, "unfused": sized.unfused_seconds},
@@ -86,26 +90,40 @@ def _kernel(kernel: FusedKernel, plan: Plan, sized: Sized, profile: Profile | No
 def _nodes(numbers: Sequence[int], recording: Recording) -> Iterator[Record]:
     """A kernel's source operations, each with the positions of those that it reads."""
     positions: dict[int, int] = {}
-    runs = groupby(numbers, key=lambda number: recording.graph[number].origin)
-    for position, (origin, run) in enumerate(runs):
-        own = list(run)
+    runs = groupby(numbers, key=lambda number: recording.graph[number].origins[:1])
+    for position, (origins, run) in enumerate(runs):
+        own, origin = list(run), next(iter(origins), None)
         read = (positions.get(x) for number in own for x in recording.graph[number].operands)
         reads = sorted({each for each in read if each is not None})
         yield {"name": origin.name if origin else "copy", "at": str(origin or ""), "reads": reads}
         positions.update(dict.fromkeys(own, position))
 
 
+def _reads(plan: Plan, recording: Recording) -> list[list[int]]:
+    """For each input, kernel and output in turn, the positions of those that it reads."""
+    model, count = model_of(recording.module), len(plan.inputs)
+    reads: list[list[int]] = [[] for _ in plan.inputs]
+    if plan.workloads is None:
+        return [*reads, list(range(count)), *([count] for _ in plan.outputs)]
+    writers: dict[SSAValue, int] = {value: n for n, value in enumerate(model.args)}
+    for step in steps_of(recording):
+        reads.append(sorted({writers[value] for value in step.read if value in writers}))
+        writers.update(dict.fromkeys(step.written, len(reads) - 1))
+    return [*reads, *([writers[value]] for value in outputs_of(model).values())]
+
+
 def _files(
     source: "Source", recording: Recording, operations: Sequence[Sequence[int]]
 ) -> Iterator[Record]:
     """Each line has its text and its kernels. An ONNX model is listed as a node on each line."""
-    found: dict[tuple[str, int], dict[int, None]] = defaultdict(dict)
+    found: dict[Origin | tuple[str, int], dict[int, None]] = defaultdict(dict)
     for kernel, numbers in enumerate(operations):
-        for line in (line for number in numbers for line in recording.graph[number].lines):
-            found[line][kernel] = None
+        for node in map(recording.graph.__getitem__, numbers):
+            for place in (*node.origins, *node.lines):
+                found[place][kernel] = None
     if not isinstance(source, fg.Source):
         nodes = (each for each in recording.origins if each.file and not each.line)
-        lines = [(f"{each.name:<22} {each.file}", [*found[each.file, 0]]) for each in nodes]
+        lines = [(f"{each.name:<22} {each.file}", [*found[each]]) for each in nodes]
         yield {"name": f"the nodes of {source.name}", "lines": lines}
         return
     sources = [source]

@@ -20,7 +20,7 @@ from fusec.report.printing import Pieces, SteadyPrinter
 class Node(NamedTuple):
     """An operation of the finished graph."""
 
-    origin: Origin | None
+    origins: list[Origin]
     text: str
     operands: list[int]
     lines: list[tuple[str, int]]
@@ -65,7 +65,7 @@ class Recording:
         numbers: dict[SSAValue, int] = {x: n for n, op in enumerate(ops) for x in op.results}
         self.graph = {
             number: Node(
-                next(iter(origins(op.location)), None),
+                origins(op.location),
                 self.pieces[op],
                 [numbers[value] for value in op.operands if value in numbers],
                 list(lines_in(op.location)),

@@ -22,7 +22,8 @@ def kernels(inputs, body, **options):
         (f"x: {SQUARE}", "return x @ x @ x", CPU, ["its reader has one", "pack a large operand"]),
         (f"x: {SQUARE}", "y = exp(x)\nreturn y, y.T * y", CPU, ["an output", "share no axis"]),
         (f"x: {SQUARE}", "return exp(cumsum(x, axis=1))", CPU, ["a whole line", "to itself"]),
-        (f"x: {SQUARE}", "return x - sum(x, axis=0).T[::-1]", CPU, ["1024 times over"]),
+        (f"x: {SQUARE}", "return x - sum(x, axis=0)[::-1]", CPU, ["1,024 times over"]),
+        (f"x: {SQUARE}", "return argsort(exp(x))", CPU, ["every comparison of a sort"]),
         ("x: f32[4096, 4096]", "return softmax(x @ x)", GPU, ["would lose its tiles"]),
         ("x: f32[16777216]", "return sum(x)", GPU, ["steps of one operation"]),
         ("x: f32[16777216]", "return sum(x)", CPU, ["steps of one operation"]),
@@ -63,4 +64,4 @@ def test_every_tensor_between_kernels_is_accounted_for(case, options):
             (writers[x], x) for x in kernel.inputs if writers.get(x, kernel.id) < kernel.id
         }
         assert bool(kernel.boundaries) == (kernel.id > 0)
-        assert not any("parted later" in boundary.reason for boundary in kernel.boundaries)
+        assert not any("parted them" in boundary.reason for boundary in kernel.boundaries)

@@ -42,6 +42,17 @@ def test_each_kernel_has_its_own_text_at_every_level(options, source, assembly):
     assert assembly in scan["asm"] and other not in scan["asm"]
 
 
+def test_an_output_with_the_name_of_an_input_is_another_tensor():
+    Path("g.fg").write_text("graph g(x: f32[9]) {\n y = cumsum(x)\n x = y + x\n return x, y\n}")
+    assert contents_of(page_of("g.fg"))["reads"] == [[], [0], [0, 1], [2], [1]]
+
+
+def test_the_steps_of_a_split_operation_count_as_one():
+    Path("g.fg").write_text("graph g(x: f32[16777216]) { return sum(x) }")
+    contents = contents_of(page_of("g.fg"))
+    assert (len(contents["kernels"]), contents["operations"]) == (2, 1)
+
+
 def test_stablehlo_is_one_kernel():
     contents = contents_of(page_of(f"{write_fg()} -t stablehlo"))
     assert list(levels(contents, 0)) == ["graph", "source", "asm"]

@@ -38,16 +38,10 @@ function drawGroup(box) {
 }
 
 function graphView() {
-  const end = (name, reads) => ({ ...labelled(name, reads, name), isEnd: true });
-  const read = new Set(model.kernels.flatMap((kernel) => kernel.inputs));
-  const boxes = model.inputs.filter((name) => read.has(name)).map((name) => end(name, []));
-  const writers = new Map(boxes.map((box, n) => [box.title, n]));
-  const sources = (names) => [...new Set(names.filter((x) => writers.has(x)).map((x) => writers.get(x)))];
-  for (const kernel of model.kernels) {
-    boxes.push(groupBox(kernel, sources(kernel.inputs)));
-    for (const name of kernel.outputs) writers.set(name, boxes.length - 1);
-  }
-  for (const name of model.outputs) boxes.push(end(name, sources([name])));
+  const end = (name) => (reads) => ({ ...labelled(name, reads, name), isEnd: true });
+  const group = (kernel) => (reads) => groupBox(kernel, reads);
+  const makers = [...model.inputs.map(end), ...model.kernels.map(group), ...model.outputs.map(end)];
+  const boxes = makers.map((make, n) => make(model.reads[n]));
 
   const { width, height, edges } = layOut(boxes, 18, 26);
   const viewBox = `-16 -4 ${width + 32} ${height + 8}`;

@@ -4,10 +4,9 @@ function summary() {
   const fact = (value, rest) => html("span", {}, html("b", {}, value), rest);
   const timed = (kind, time) => time?.seconds && fact(duration(time.seconds),
     ` ${kind}${time.unfused ? `, ${times(time.unfused / time.seconds)} as fast as -O0` : ""}`);
-  const operations = model.kernels.reduce((total, kernel) => total + kernel.nodes.length, 0);
   return [
     html("h1", {}, model.name),
-    fact(count(model.kernels.length, "kernel"), ` from ${count(operations, "operation")}, for ${model.platform} at -O${model.optLevel}`),
+    fact(count(model.kernels.length, "kernel"), ` from ${count(model.operations, "operation")}, for ${model.platform} at -O${model.optLevel}`),
     timed("estimated", model.estimate),
     timed("measured", model.measured),
     fact(bytes(model.weightBytes), " of weights"),
