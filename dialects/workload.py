@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from xdsl.ir import SSAValue
 
 from fusec.dialects import term
-from fusec.dialects.analysis import Contraction, largest_read, offset, volume, work
+from fusec.dialects.analysis import Contraction, largest_read, node_cost, offset, volume
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import (
     Axis,
@@ -33,8 +33,6 @@ _WINOGRAD_GAIN = 2
 """Its transforms take back the rest of what it saves."""
 _TENSOR_CORE_GAINS = {2: 12, 4: 6}
 """Over a GPU's other arithmetic, by the bytes of a factor."""
-_LEAST_TASK = 30_000
-"""The instructions that are worth a thread of a CPU."""
 _TILES = 32 * 64, 128 * 128
 """Of a GPU's product. They shrink until about half of the cores have one."""
 _NEIGHBOURS = 32
@@ -101,7 +99,7 @@ def _likely_tasks(nest: Nest, target: Target) -> Index:
     if isinstance(nest.body, Sweep):
         return volume(axis for axis in nest.axes if axis != nest.body.line)
     if not target.is_gpu:
-        return minimum(nest.size, work(nest) // _LEAST_TASK)
+        return nest.size
     if Product.match(nest):
         small, large = (ceil_div(nest.size, tile) for tile in _TILES)
         return maximum(large, minimum(small, target.threads // 2))
@@ -112,9 +110,23 @@ def _likely_tasks(nest: Nest, target: Target) -> Index:
 
 def _instructions(nest: Nest, gain: int) -> Index:
     """With the steps of a contraction `gain` times as quick."""
-    steps = nest.size * volume(nest.reduced) if gain > 1 else 0
-    is_wide = any(node.dtype is DType.F64 for node in nest.nodes)
-    return (work(nest) - steps + steps // gain) * (2 if is_wide else 1)
+    reduction = nest.reduction
+    inner = _arithmetic(reduction) if reduction else 0
+    count = nest.size * (_arithmetic(nest.body) - inner)
+    if reduction:
+        adds_products = reduction.kind == "sum" and _is_product(reduction.body)
+        step = 1 if Contraction.match(nest) else inner - adds_products
+        count += nest.size * volume(nest.reduced) * step // gain
+    return count * (2 if any(node.dtype is DType.F64 for node in nest.nodes) else 1)
+
+
+def _arithmetic(root: Term) -> int:
+    """Loads, and the tests of indices, run beside it."""
+    return sum(node_cost(node) for node in term.walk(root) if not isinstance(node, Read | Guard))
+
+
+def _is_product(node: Term) -> bool:
+    return isinstance(node, Apply) and node.op == "mul"
 
 
 def _factor_bytes(nest: Nest) -> int:

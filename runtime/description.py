@@ -55,6 +55,7 @@ _ROOFLINE_KEYS = (
     "cached_bytes_per_second",
     "cache_bytes",
     "launch_seconds",
+    "sharing_seconds",
 )
 
 

@@ -313,6 +313,8 @@ class Roofline:
     cached_bytes_per_second: float
     cache_bytes: int
     launch_seconds: float
+    sharing_seconds: float
+    """What a launch takes in addition if it uses more than one core."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class LaunchOp(PlainOp):
     traffic = opt_prop_def(Size)
     """Bytes read and written. With `flops`, it is what a profile divides by the time."""
     instructions = opt_prop_def(Size)
-    """`work`, less what its algorithm saves."""
+    """The arithmetic of its algorithm, for estimates."""
     schedule = opt_prop_def(Text)
     declined = opt_prop_def(Texts)
     """Those of the `nest.kernel`, for `fusec explain`."""

@@ -21,6 +21,7 @@ def roofline_of(target: Target) -> Roofline:
             cached_bytes_per_second=26 * _GPU_HERTZ,
             cache_bytes=256 << 10,
             launch_seconds=3e-6,
+            sharing_seconds=0.0,
         )
     return Roofline(
         cores=target.threads,
@@ -29,6 +30,7 @@ def roofline_of(target: Target) -> Roofline:
         cached_bytes_per_second=20 * _CPU_HERTZ,
         cache_bytes=target.l2_bytes,
         launch_seconds=3e-8,
+        sharing_seconds=1e-6,
     )
 
 
@@ -65,15 +67,16 @@ def estimate_steps(workloads: Workloads | None, dims: Sequence[int]) -> list[Est
 
 
 def _time(roofline: Roofline, instructions: int, size: int, tasks: int) -> Time:
-    cores = max(1, min(tasks, roofline.cores))
     is_cached = size <= roofline.cache_bytes * roofline.cores
     bandwidth = roofline.cached_bytes_per_second if is_cached else roofline.bytes_per_second
-    roof = max(
-        Time(instructions / roofline.instructions_per_second / cores, "arithmetic"),
-        Time(size / bandwidth / cores, "memory"),
+    alone = max(
+        Time(instructions / roofline.instructions_per_second, "arithmetic"),
+        Time(size / bandwidth, "memory"),
     )
+    cores = max(1, min(tasks, roofline.cores))
+    seconds = min(alone.seconds, alone.seconds / cores + roofline.sharing_seconds)
     launch = roofline.launch_seconds
-    return Time(launch + roof.seconds, "launch" if launch > roof.seconds else roof.bound)
+    return Time(launch + seconds, "launch" if launch > seconds else alone.bound)
 
 
 Timed = Sequence[tuple[Sequence[int], float]]
