@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import graph, index, scalar
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import origins
+from fusec.dialects.locations import origins
 from fusec.dtypes import Array, DType, Number
 from fusec.errors import FusecError
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from xdsl.ir import Operation
 
-from fusec.dialects.base import numbers_in
+from fusec.dialects.locations import numbers_in
 from fusec.dialects.workload import Load
 
 

@@ -28,9 +28,10 @@ from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.verifying import verify
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+from fusec.formulas import dims_of
 from fusec.lowering.memory import PlanMemory
 from fusec.options import Options as Options
-from fusec.planning import dims_of, make_plan
+from fusec.planning import make_plan
 from fusec.runtime import registry
 from fusec.runtime.plan import Plan
 

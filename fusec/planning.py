@@ -11,17 +11,16 @@ from xdsl.ir import Operation, SSAValue
 
 from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import origins
 from fusec.dialects.graph import WeightOp, inputs_of, model_of, outputs_of
 from fusec.dialects.index import round_up
 from fusec.dialects.journal import Journal
 from fusec.dialects.kernel import AllocOp, LaunchOp, PythonOp
+from fusec.dialects.locations import origins
 from fusec.dialects.target import Target
 from fusec.dtypes import Array
 from fusec.explaining.records import describe_launches
 from fusec.explaining.workloads import workloads_of
-from fusec.formulas import Formulas as Formulas
-from fusec.formulas import dims_of as dims_of
+from fusec.formulas import Formulas, dims_of
 from fusec.runtime import registry
 from fusec.runtime.operation import Unfused
 from fusec.runtime.plan import (

@@ -12,10 +12,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.analysis import kernels_of, work
 from fusec.dialects.attributes import Size, Tensor, tensor_of
-from fusec.dialects.base import merge_locations
 from fusec.dialects.graph import model_of
 from fusec.dialects.index import Index, total
 from fusec.dialects.kernel import AllocOp, BufferType, LaunchOp
+from fusec.dialects.locations import merge_locations
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.workload import count_flops, count_instructions, count_traffic

@@ -12,8 +12,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusec.dialects import graph, index
 from fusec.dialects.attributes import Tensor, TensorType
-from fusec.dialects.base import Call, Origin
 from fusec.dialects.index import Index, Shape
+from fusec.dialects.locations import Call, Origin
 from fusec.dialects.memo import remembered
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError

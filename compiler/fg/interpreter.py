@@ -17,8 +17,8 @@ from fusec.compiler.fg.objects import (
     length,
     text_of,
 )
-from fusec.dialects.base import Origin
 from fusec.dialects.index import Expr
+from fusec.dialects.locations import Origin
 from fusec.errors import FusecError
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from fusec.compiler.fg.objects import Object
 from fusec.compiler.fg.signature import declare_inputs
 from fusec.compiler.fg.syntax import Source
 from fusec.compiler.weights import Weights, WeightSource, open_weights
-from fusec.dialects.base import Origin
+from fusec.dialects.locations import Origin
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from fusec.dialects.base import merge_locations
 from fusec.dialects.graph import RequireOp, TensorOp, WeightOp, model_of
+from fusec.dialects.locations import merge_locations
 from fusec.dialects.passes import Compilation, Pass, Statistics
 
 

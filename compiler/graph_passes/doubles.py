@@ -10,8 +10,8 @@ from xdsl.ir import SSAValue
 from fusec.compiler.graph_passes.rewriter import Rewriter
 from fusec.compiler.reference import evaluate_op
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import origins
 from fusec.dialects.graph import CastOp, TensorOp, WeightOp, inputs_of, model_of, outputs_of
+from fusec.dialects.locations import origins
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
 from fusec.dialects.walks import upstream_of

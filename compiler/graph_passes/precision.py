@@ -10,8 +10,8 @@ from fusec.compiler.graph_passes.cleanup import DeadCode
 from fusec.compiler.graph_passes.roundings import Roundings, is_move
 from fusec.dialects import scalar
 from fusec.dialects.attributes import TensorType, tensor_of
-from fusec.dialects.base import merge_locations, origins
 from fusec.dialects.graph import CastOp, TensorOp, WeightOp, model_of
+from fusec.dialects.locations import merge_locations, origins
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dtypes import DType
 

@@ -9,8 +9,8 @@ from xdsl.ir import Operation, SSAValue
 
 from fusec.dialects import scalar
 from fusec.dialects.attributes import Tensor
-from fusec.dialects.base import merge_locations
 from fusec.dialects.graph import FullOp, TensorOp, WeightOp, model_of
+from fusec.dialects.locations import merge_locations
 from fusec.dialects.passes import Compilation, Statistics
 from fusec.dtypes import Array, DType, Number
 

@@ -9,8 +9,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusec.compiler.matching.compare import Adapter, Match, matches
 from fusec.compiler.matching.pattern import Pattern
-from fusec.dialects.base import Origin, origins
 from fusec.dialects.graph import FusedOp, TensorOp, WeightOp
+from fusec.dialects.locations import Origin, origins
 from fusec.dialects.walks import upstream_of, varying_among
 from fusec.dtypes import Array
 

@@ -14,8 +14,8 @@ from fusec.compiler.fg.interpreter import Interpreter
 from fusec.compiler.fg.linking import file_scope
 from fusec.compiler.fg.objects import Closure
 from fusec.dialects.attributes import Tensor, tensor_of
-from fusec.dialects.base import Origin
 from fusec.dialects.graph import model_of, outputs_of
+from fusec.dialects.locations import Origin
 from fusec.dialects.walks import upstream_of, varying_among
 from fusec.dtypes import Array, DType
 from fusec.errors import FusecError

@@ -13,9 +13,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from fusec.dialects import graph, scalar, term
 from fusec.dialects.analysis import computes_of
 from fusec.dialects.attributes import Tensor, tensor_of
-from fusec.dialects.base import numbered, numbers_in, origins
 from fusec.dialects.graph import TensorOp, replaced
 from fusec.dialects.index import Axis, Index, Shape, ceil_div, flatten, unflatten
+from fusec.dialects.locations import numbered, numbers_in, origins
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.term import Read, Term, widen

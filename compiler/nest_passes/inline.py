@@ -16,9 +16,9 @@ from fusec.compiler.nest_passes.split import affine_after_splits
 from fusec.dialects import term
 from fusec.dialects.analysis import Contraction, computes_of, cost, is_window, typical, volume
 from fusec.dialects.attributes import Size, tensor_of
-from fusec.dialects.base import merge_locations
 from fusec.dialects.graph import FusedOp
 from fusec.dialects.index import Axis, axes_of, divisions, stride, total
+from fusec.dialects.locations import merge_locations
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target

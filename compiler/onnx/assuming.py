@@ -12,8 +12,8 @@ from fusec.compiler.builder.core import Builder, Value
 from fusec.compiler.onnx.tensors import checked_type
 from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import Origin
 from fusec.dialects.index import Dim, Index
+from fusec.dialects.locations import Origin
 from fusec.dialects.memo import remembered
 from fusec.dtypes import Array, DType
 

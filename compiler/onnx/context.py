@@ -16,7 +16,7 @@ from fusec.compiler.onnx.model import Model
 from fusec.compiler.onnx.signature import Declared
 from fusec.compiler.onnx.symbolic import Opaque, Ratio, opaque
 from fusec.compiler.onnx.tensors import checked_type
-from fusec.dialects.base import Origin
+from fusec.dialects.locations import Origin
 from fusec.dtypes import Array, DType
 
 

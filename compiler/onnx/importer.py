@@ -19,7 +19,7 @@ from fusec.compiler.onnx.model import Opsets, domain_of, function_key, initializ
 from fusec.compiler.onnx.node import Item, Node, invoke
 from fusec.compiler.onnx.ordering import needed_in_order, subgraphs
 from fusec.compiler.onnx.tensors import text
-from fusec.dialects.base import Origin
+from fusec.dialects.locations import Origin
 from fusec.errors import FusecError
 
 

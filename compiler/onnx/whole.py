@@ -18,8 +18,8 @@ from fusec.compiler.onnx.operators.elementwise import formulas
 from fusec.compiler.onnx.signature import Declared
 from fusec.compiler.onnx.tensors import text
 from fusec.compiler.weights import WeightSource, open_weights
-from fusec.dialects.base import Origin
 from fusec.dialects.index import NOMINAL_EXTENT, Dim, Index
+from fusec.dialects.locations import Origin
 from fusec.dtypes import Array
 from fusec.errors import FusecError
 

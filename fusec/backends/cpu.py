@@ -8,9 +8,10 @@ from xdsl.dialects.func import FuncOp
 
 from fusec.backends.joining import joined
 from fusec.dialects.kernel import ForeignOp
+from fusec.formulas import Formulas, dims_of
 from fusec.lowering import llvm
 from fusec.parallel import mapped
-from fusec.planning import Backend, Built, Formulas, Step, dims_of
+from fusec.planning import Backend, Built, Step
 from fusec.runtime.cpu import jit, pool
 from fusec.runtime.plan import Launch, NativeCode
 

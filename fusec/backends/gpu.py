@@ -12,9 +12,10 @@ from fusec.dialects.kernel import element_of, local_bytes_of
 from fusec.dialects.target import Target
 from fusec.dialects.tensor_cores import TensorMapOp
 from fusec.errors import FusecError
+from fusec.formulas import Formulas
 from fusec.lowering.source import emit, syntax_for
 from fusec.lowering.source.ptx import chip_for
-from fusec.planning import Backend, Built, Formulas, Step
+from fusec.planning import Backend, Built, Step
 from fusec.runtime.gpu.device import Device
 from fusec.runtime.gpu.discovery import find_device
 from fusec.runtime.plan import Dispatch, GpuCode, TensorMap

@@ -6,12 +6,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from fusec.dialects import graph
-from fusec.dialects.base import merge_locations, origins
+from fusec.dialects.locations import merge_locations, origins
 from fusec.dtypes import Array
 from fusec.errors import FusecError
+from fusec.formulas import Formulas, dims_of
 from fusec.lowering.stablehlo.module import SYMBOL, emit
 from fusec.options import Options
-from fusec.planning import Formulas, dims_of
 from fusec.runtime.gpu.stablehlo import XlaDevice
 from fusec.runtime.plan import Buffer, FusedKernel, Invocation, Plan, SourceOperation, StableHloCode
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from fusec.dialects.base import numbers_in
 from fusec.dialects.graph import WeightOp
 from fusec.dialects.journal import Journal
 from fusec.dialects.kernel import LaunchOp, PythonOp
+from fusec.dialects.locations import numbers_in
 from fusec.runtime.plan import Boundary
 
 _NOT_TRIED = "only readers that follow one another in the graph are tried together"

@@ -9,11 +9,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from fusec.dialects.base import origins, short_name
 from fusec.dialects.graph import WeightOp, inputs_of, model_of, outputs_of
 from fusec.dialects.index import estimate
 from fusec.dialects.journal import Journal
 from fusec.dialects.kernel import ForeignOp, LaunchOp, PythonOp
+from fusec.dialects.locations import origins, short_name
 from fusec.explaining.boundaries import boundaries_of
 from fusec.explaining.estimates import estimate_steps
 from fusec.runtime import registry

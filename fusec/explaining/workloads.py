@@ -3,10 +3,10 @@
 from xdsl.dialects.func import FuncOp
 
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import numbers_in
 from fusec.dialects.index import Dim, estimate, total
 from fusec.dialects.journal import Journal
 from fusec.dialects.kernel import LaunchOp, PythonOp
+from fusec.dialects.locations import numbers_in
 from fusec.dialects.target import Target
 from fusec.dialects.workload import Load
 from fusec.explaining.estimates import roofline_of

@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 from fusec.compiler import fg
 from fusec.dialects import index
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import Origin
 from fusec.dialects.graph import model_of, outputs_of
+from fusec.dialects.locations import Origin
 from fusec.explaining.sized import Sized, count_operations
 from fusec.options import Options
 from fusec.profiling.figures import Profile

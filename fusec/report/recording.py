@@ -7,9 +7,9 @@ from xdsl.ir import Operation, SSAValue
 
 from fusec.compiler.nest_passes.from_graph import GraphToNest
 from fusec.dialects.analysis import kernels_of
-from fusec.dialects.base import Origin, lines_in, origins
 from fusec.dialects.graph import RequireOp, WeightOp, model_of
 from fusec.dialects.kernel import LaunchOp
+from fusec.dialects.locations import Origin, lines_in, origins
 from fusec.dialects.passes import Statistics
 from fusec.lowering.launches import Lowering
 from fusec.pipeline import Stage

@@ -13,8 +13,8 @@ from fusec.comparing import tolerance_for
 from fusec.dialects.alike import likeness
 from fusec.dialects.analysis import kernels_of, work
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import merge_locations, short_name
 from fusec.dialects.index import evaluate
+from fusec.dialects.locations import merge_locations, short_name
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.preferences import Preferences

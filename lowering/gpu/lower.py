@@ -8,9 +8,10 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Region
 
 from fusec.dialects.attributes import Int
-from fusec.dialects.base import check, merge_locations, short_name
+from fusec.dialects.base import check
 from fusec.dialects.graph import model_of
 from fusec.dialects.kernel import AllocOp, LaunchOp
+from fusec.dialects.locations import merge_locations, short_name
 from fusec.dialects.nest import KernelOp
 from fusec.dialects.passes import Compilation, Statistics
 from fusec.dialects.schedule import (

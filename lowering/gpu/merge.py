@@ -14,7 +14,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import Int, Size, Text, Texts
-from fusec.dialects.base import merge_locations, operation_names
 from fusec.dialects.bindings import bindings_of
 from fusec.dialects.graph import WeightOp, model_of
 from fusec.dialects.index import Index, maximum, total
@@ -28,6 +27,7 @@ from fusec.dialects.kernel import (
     resident_of,
     threads_of,
 )
+from fusec.dialects.locations import merge_locations, operation_names
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
 from fusec.dialects.walks import stretches_of

@@ -4,8 +4,8 @@ import re
 
 from xdsl.ir import SSAValue
 
-from fusec.dialects.base import origins
 from fusec.dialects.graph import WeightOp
+from fusec.dialects.locations import origins
 from fusec.dialects.nest import ComputeOp, KernelOp
 
 

@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import scalar
 from fusec.dialects.analysis import consumers_of, offset, volume
-from fusec.dialects.base import operation_names
 from fusec.dialects.index import Index, ceil_div, minimum
+from fusec.dialects.locations import operation_names
 from fusec.dialects.nest import ComputeOp
 from fusec.dialects.schedule import Teams
 from fusec.dialects.term import Axes, Reduce, Term, reads

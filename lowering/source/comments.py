@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from fusec.dialects.base import origins
 from fusec.dialects.kernel import LaunchOp
+from fusec.dialects.locations import origins
 from fusec.lowering.escaping import one_line
 
 

@@ -9,8 +9,8 @@ from xdsl.ir import SSAValue
 
 from fusec.dialects import graph
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import origins
 from fusec.dialects.index import Index
+from fusec.dialects.locations import origins
 from fusec.dtypes import DType
 from fusec.errors import FusecError
 from fusec.lowering.escaping import one_line

@@ -10,7 +10,7 @@ from fusec.compiler import fg
 from fusec.compiler.fg.builtins import builtin_scope
 from fusec.compiler.fg.loader import standard_library
 from fusec.dialects import graph
-from fusec.dialects.base import lines_in, origins
+from fusec.dialects.locations import lines_in, origins
 from fusec.errors import FusecError
 from tests.frontend.programs import build, normal, run
 

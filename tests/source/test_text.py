@@ -9,7 +9,7 @@ from xdsl.ir import Block, Region
 from xdsl.utils.exceptions import VerifyException
 
 from fusec.dialects import kernel
-from fusec.dialects.base import Origin, merge_locations
+from fusec.dialects.locations import Origin, merge_locations
 from fusec.dtypes import DType
 from fusec.lowering.source import OpenCL, Signature, emit, syntax_for
 from fusec.lowering.source.names import Names

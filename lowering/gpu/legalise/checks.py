@@ -11,11 +11,11 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from fusec.dialects.analysis import typical
 from fusec.dialects.attributes import tensor_of
-from fusec.dialects.base import origins
 from fusec.dialects.bindings import binds_little, piece_bytes
 from fusec.dialects.graph import RequireOp, WeightOp, inputs_of, model_of, outputs_of
 from fusec.dialects.index import Index, at_most
 from fusec.dialects.kernel import LaunchOp
+from fusec.dialects.locations import origins
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.target import Target
 from fusec.errors import FusecError
