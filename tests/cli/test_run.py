@@ -40,6 +40,7 @@ def test_random_inputs_follow_the_seed_and_the_dimensions(fusec):
 def test_the_default_size_meets_the_requirements(fusec):
     b = plans.Builder("n")
     b.input("x", "f32", "n")
+    b.output("y", "f32", 0)
     b.require(("add", "n", -20), "too small")
     artifact.write(b.plan(), "wide.fgx")
     assert "using n=32" in fusec("run wide.fgx").stderr

@@ -83,7 +83,7 @@ def test_explain_shows_one_module():
         ("compile --algorithm tma", "algorithm cannot apply"),
         ("compile --tune", "tune cannot apply"),
         ("compile --emit fused", "has no level 'fused'"),
-        ("explain --profile", "only kernels for the CPU can be profiled"),
+        ("explain --profile", "only kernels for the CPU or a GPU can be profiled"),
     ],
 )
 def test_what_xla_decides_cannot_be_asked_for(command, message):
