@@ -37,13 +37,12 @@ def explain(job: Job, profiling: Profiling | None, as_json: bool, page: Path | N
     recording = _recording(job) if page else None
     compiler = None
     if not job.is_compiled:
+        lists_passes = as_json or not (profiling or page)
         compiler = compiling.Compiler(
-            replace(
-                job, stats=job.stats and bool(profiling or page) and not as_json
-            ),  # the rest have them
+            replace(job, stats=job.stats and not lists_passes),
             page,
             needs_device=bool(profiling),
-            needs_passes=as_json or bool(page) or not profiling,
+            needs_passes=lists_passes or bool(page),
             observe=recording and recording.observe,
         )
     if profiling:
@@ -54,14 +53,7 @@ def explain(job: Job, profiling: Profiling | None, as_json: bool, page: Path | N
     passes = compiler.passes if compiler else []
 
     if page and compiler and recording:
-        from fusec.report.contents import describe
-        from fusec.report.page import rendered
-
-        with Progress(page.name) as progress:
-            progress.activity = "writing"
-            contents = describe(plan, recording, compiler.source, compiler.options, measured)
-            with replacing(page) as file:
-                file.write(rendered(contents).encode())
+        _write_page(page, plan, recording, compiler, measured)
     if as_json:
         described: dict[str, Any] = {
             "kernels": [asdict(kernel) for kernel in Sized(plan, dims).kernels],
@@ -84,6 +76,22 @@ def _recording(job: Job) -> "Recording":
     from fusec.report.recording import Recording
 
     return Recording()
+
+
+def _write_page(
+    page: Path,
+    plan: Plan,
+    recording: "Recording",
+    compiler: compiling.Compiler,
+    measured: Profile | None,
+) -> None:
+    from fusec.report.contents import describe
+    from fusec.report.page import rendered
+
+    with Progress(page.name) as progress, replacing(page) as file:
+        progress.activity = "writing"
+        contents = describe(plan, recording, compiler.source, compiler.options, measured)
+        file.write(rendered(contents).encode())
 
 
 def _profiled(
