@@ -1,19 +1,18 @@
 """Counts the arithmetic and the memory traffic of kernels, for estimates and profiles."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
 
 from fusec.dialects import term
-from fusec.dialects.analysis import Contraction, largest_read, node_cost, offset, volume
+from fusec.dialects.analysis import Contraction, node_cost, volume
 from fusec.dialects.attributes import tensor_of
 from fusec.dialects.index import (
     Axis,
     Index,
     axes_of,
-    ceil_div,
     maximum,
     minimum,
     product,
@@ -21,7 +20,6 @@ from fusec.dialects.index import (
     total,
 )
 from fusec.dialects.nest import ComputeOp, KernelOp, Nest
-from fusec.dialects.products import Product
 from fusec.dialects.schedule import MatrixSoftmax, MatrixTiles, RegisterTiles, Winograd
 from fusec.dialects.target import Target
 from fusec.dialects.term import Apply, Dot, Guard, Lookup, Read, Reduce, Sweep, Term
@@ -31,12 +29,8 @@ _FLOPS = {"fma": 2, "where": 0, "rounded": 0}
 """Any other row of the scalar table counts as one, however many instructions it takes."""
 _WINOGRAD_GAIN = 2
 """Its transforms take back the rest of what it saves."""
-_TENSOR_CORE_GAINS = {2: 12, 4: 6}
-"""Over a GPU's other arithmetic, by the bytes of a factor."""
-_TILES = 32 * 64, 128 * 128
-"""Of a GPU's product. They shrink until about half of the cores have one."""
-_NEIGHBOURS = 32
-"""The results that one task of a GPU takes, if they come from neighbouring columns."""
+_WARP_GAIN, _WARP_GROUP_GAIN = 8, 14
+"""Of tensor cores on half types, over a GPU's other arithmetic."""
 
 
 class Load(NamedTuple):
@@ -63,52 +57,22 @@ def count_flops(kernel: KernelOp) -> Index:
 
 def count_traffic(kernel: KernelOp) -> Index:
     """The bytes of its results, and of the part of each input that it reads."""
-    return _traffic(kernel.stages, kernel.inputs, kernel.results)
+    return traffic_of(kernel.stages, kernel.inputs, kernel.results)
 
 
-def count_instructions(kernel: KernelOp) -> Index:
+def count_instructions(kernel: KernelOp, target: Target) -> Index:
     """Each on one lane of f32, under the kernel's schedule."""
     on_tensor_cores = isinstance(kernel.schedule, MatrixTiles | MatrixSoftmax)
 
     def of_stage(op: ComputeOp) -> Index:
         if isinstance(op.schedule, RegisterTiles) and isinstance(op.schedule.row_operand, Winograd):
-            return _instructions(op.nest, _WINOGRAD_GAIN)
-        return _instructions(op.nest, _tensor_core_gain(op.nest) if on_tensor_cores else 1)
+            return instructions_in(op.nest, _WINOGRAD_GAIN)
+        return instructions_in(op.nest, tensor_core_gain(op.nest, target) if on_tensor_cores else 1)
 
     return total(map(of_stage, kernel.stages))
 
 
-def unfused_loads(ops: Iterable[ComputeOp], target: Target) -> Iterator[Load]:
-    """Of each nest as a kernel of its own, before it has a schedule."""
-    known: dict[Hashable, Load] = {}
-    for op in ops:
-        key = op.definition.data, op.tensor, *map(tensor_of, op.operands)
-        yield known.get(key) or known.setdefault(key, _unfused_load(op, target))
-
-
-def _unfused_load(op: ComputeOp, target: Target) -> Load:
-    nest, gain = op.nest, 1
-    if target.matrix_algorithms and (_factor_bytes(nest) == 2 or target.precision == "tf32"):
-        gain = _tensor_core_gain(nest)
-    size = _traffic([op], op.operands, op.results)
-    return Load(_instructions(nest, gain), size, _likely_tasks(nest, target))
-
-
-def _likely_tasks(nest: Nest, target: Target) -> Index:
-    """Unsplit, a reduction or a sweep has no more than it has results or lines."""
-    if isinstance(nest.body, Sweep):
-        return volume(axis for axis in nest.axes if axis != nest.body.line)
-    if not target.is_gpu:
-        return nest.size
-    if Product.match(nest):
-        small, large = (ceil_div(nest.size, tile) for tile in _TILES)
-        return maximum(large, minimum(small, target.threads // 2))
-    read = largest_read(nest.body)
-    by_columns = read and any(stride(offset(read), axis) == 1 for axis in nest.axes)
-    return ceil_div(nest.size, _NEIGHBOURS) if by_columns else nest.size
-
-
-def _instructions(nest: Nest, gain: int) -> Index:
+def instructions_in(nest: Nest, gain: int) -> Index:
     """With the steps of a contraction `gain` times as quick."""
     reduction = nest.reduction
     inner = _arithmetic(reduction) if reduction else 0
@@ -129,18 +93,19 @@ def _is_product(node: Term) -> bool:
     return isinstance(node, Apply) and node.op == "mul"
 
 
-def _factor_bytes(nest: Nest) -> int:
+def factor_bytes(nest: Nest) -> int:
     """0 unless it is a contraction of floats."""
     found = Contraction.match(nest)
     reads = term.reads(found.column) if found and found.reduction.dtype.is_float else ()
     return min((read.dtype.bytes for read in reads), default=0)
 
 
-def _tensor_core_gain(nest: Nest) -> int:
-    return _TENSOR_CORE_GAINS.get(_factor_bytes(nest), 1)
+def tensor_core_gain(nest: Nest, target: Target) -> int:
+    gain = _WARP_GROUP_GAIN if target.group_products else _WARP_GAIN
+    return {2: gain, 4: gain // 2}.get(factor_bytes(nest), 1)
 
 
-def _traffic(
+def traffic_of(
     stages: Iterable[ComputeOp], inputs: Iterable[SSAValue], results: Sequence[SSAValue]
 ) -> Index:
     taken: dict[SSAValue, list[Index]] = defaultdict(list)

@@ -66,7 +66,11 @@ class Lowering(Pass):
                 symbol = f"{self.stem(kernel) or pattern.replace(' ', '_')}_{len(lowered)}"
                 code = self.lower(kernel, symbol + "_" * (symbol == model.sym_name.data))
                 Rewriter.insert_op(code.function, InsertPoint.before(model))
-                counts = count_flops(kernel), count_traffic(kernel), count_instructions(kernel)
+                counts = (
+                    count_flops(kernel),
+                    count_traffic(kernel),
+                    count_instructions(kernel, compilation.target),
+                )
                 shared = lowered[key] = _Shared(
                     code, pattern, load, *counts, _schedule_text(kernel)
                 )

@@ -19,7 +19,7 @@ from fusec.dialects.locations import numbered, numbers_in, origins
 from fusec.dialects.nest import ComputeOp, Nest
 from fusec.dialects.passes import Compilation, Pass, Statistics
 from fusec.dialects.term import Read, Term, widen
-from fusec.dialects.workload import unfused_loads
+from fusec.dialects.unfused import unfused_loads
 from fusec.dtypes import DType
 
 

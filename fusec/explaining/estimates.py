@@ -8,7 +8,7 @@ from fusec.dialects.target import Target
 from fusec.runtime.plan import Effort, Roofline, Workloads
 from fusec.runtime.sizes import evaluate
 
-_CPU_HERTZ, _GPU_HERTZ = 3.0e9, 1.7e9
+_CPU_HERTZ, _GPU_HERTZ = 3.0e9, 1.5e9
 
 
 def roofline_of(target: Target) -> Roofline:
@@ -17,8 +17,8 @@ def roofline_of(target: Target) -> Roofline:
         return Roofline(
             cores=target.threads,
             instructions_per_second=128 * _GPU_HERTZ,
-            bytes_per_second=13 * _GPU_HERTZ,
-            cached_bytes_per_second=26 * _GPU_HERTZ,
+            bytes_per_second=15 * _GPU_HERTZ,
+            cached_bytes_per_second=30 * _GPU_HERTZ,
             cache_bytes=256 << 10,
             launch_seconds=3e-6,
             sharing_seconds=0.0,

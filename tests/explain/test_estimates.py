@@ -41,7 +41,7 @@ def test_it_follows_the_target():
 
     assert seconds(arch="x86-64-v4", threads=4) == pytest.approx(seconds(**CPU) / 2, rel=0.01)
     gpu = {"target": "cuda", "arch": "sm_80"}
-    assert seconds("f16", **gpu) < seconds(**gpu) / 8 < seconds(**CPU) / 80
+    assert seconds("f16", **gpu) < seconds(**gpu) / 6 < seconds(**CPU) / 60
 
 
 def test_the_unfused_estimate_is_that_of_the_plan_at_level_0():
@@ -58,3 +58,12 @@ def test_a_saved_plan_is_estimated_at_any_size():
     assert large.seconds == pytest.approx(4 * small.seconds, rel=0.01)
     assert large.kernels[0].memory_savings == 4 * small.kernels[0].memory_savings
     assert Sized(saved, {"n": 0}).kernels[0].memory_savings == 0
+
+
+def test_a_gpu_gains_more_than_the_bytes_where_level_0_reads_badly():
+    gpu = {"target": "cuda", "arch": "sm_90a"}
+    inputs = "x: f32[4096, 4096], y: f32[4096, 4096]"
+    assert only_kernel(inputs, "y + -x", **gpu).estimated_speedup < 2
+    assert only_kernel(inputs, "y + x.T", **gpu).estimated_speedup > 3
+    split = plan("graph g(x: f32[16384, 4096]) { return sum(x, axis=0) }", **gpu)
+    assert split.kernels[0].estimated_speedup > 3
