@@ -223,14 +223,17 @@ class Source:
     declarations: Sequence[Declaration]
     imports: dict[Path, Source]
 
+    def with_imports(self) -> list[Source]:
+        """Itself, and then each that it imports at any depth, once."""
+        sources: list[Source] = [self]
+        for source in sources:
+            sources += [x for x in dict.fromkeys(source.imports.values()) if x not in sources]
+        return sources
+
     def named_files(self) -> set[Path]:
         """Its weights file, and its imports at any depth."""
         paths = {each.path for each in self.declarations if isinstance(each, WeightsFile)}
-        sources = {self}
-        while sources:
-            paths.update(path for source in sources for path in source.imports)
-            sources = {other for source in sources for other in source.imports.values()}
-        return paths
+        return paths.union(*(source.imports for source in self.with_imports()))
 
     def __repr__(self) -> str:
         return f"<fusec source {self.place.file.name}>"

@@ -139,9 +139,7 @@ class FgSubject(Subject):
 
     def _given(self) -> object:
         """Its imports as they were parsed, whatever has become of their files."""
-        sources = [self.parsed()]
-        for source in sources:
-            sources += [x for x in dict.fromkeys(source.imports.values()) if x not in sources]
+        sources = self.parsed().with_imports()
         return [
             (source.place.file, {path: sources.index(x) for path, x in source.imports.items()})
             for source in sources

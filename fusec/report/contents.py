@@ -126,9 +126,7 @@ def _files(
         lines = [(f"{each.name:<22} {each.file}", [*found[each]]) for each in nodes]
         yield {"name": f"the nodes of {source.name}", "lines": lines}
         return
-    sources = [source]
-    for each in sources:
-        sources += [x for x in dict.fromkeys(each.imports.values()) if x not in sources]
+    for each in source.with_imports():
         name, texts = each.place.file
         yield {"name": name, "lines": [(x, [*found[name, n]]) for n, x in enumerate(texts, 1)]}
 
